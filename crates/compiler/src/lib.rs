@@ -1,0 +1,1 @@
+//! Lowering, analysis, rewriting and planning of DML programs.

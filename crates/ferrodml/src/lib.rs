@@ -1,0 +1,1 @@
+//! A compiler and runtime for DML, the language of Apache SystemDS.

@@ -1,0 +1,34 @@
+//! Dense and sparse matrices and their arithmetic. This crate knows no DML.
+//!
+//! Kernels count from 0, take their memory from a [`Pool`] and their threads from the current rayon pool, and check
+//! shapes themselves: a wrong one is an [`Error`], never a panic. Work is cut by shape alone, so the number of threads
+//! does not change a result.
+
+pub mod aggregate;
+pub mod block;
+pub mod cellwise;
+pub mod cumulative;
+pub mod distributions;
+mod error;
+pub mod fft;
+pub mod group;
+pub mod index;
+mod matrix;
+pub mod neural;
+pub mod number_text;
+pub mod parallel;
+mod pool;
+pub mod product;
+pub mod random;
+pub mod reshape;
+mod scalar;
+pub mod select;
+mod simd;
+pub mod sort;
+pub mod statistics;
+pub mod vector_math;
+
+pub use error::{Error, ErrorKind, Result};
+pub use matrix::{Dense, MAX_EXTENT, Matrix, Shape, Sparse, SparseBuilder};
+pub use pool::{Buffer, Bytes, Pool, Reservation};
+pub use scalar::{BinaryOp, UnaryOp, truncate};

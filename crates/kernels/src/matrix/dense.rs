@@ -1,0 +1,209 @@
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use super::Shape;
+use crate::parallel::{self, TASK_CELLS};
+use crate::simd::vectorized;
+use crate::{Buffer, Pool, Result};
+
+/// Cells stored row after row, with no gaps.
+#[derive(Clone, Debug)]
+pub struct Dense {
+    rows: u32,
+    cols: u32,
+    /// Where the first cell is in `storage`: a run of rows can be a view of a larger matrix.
+    start: usize,
+    storage: Arc<Storage>,
+}
+
+#[derive(Debug)]
+struct Storage {
+    cells: Buffer,
+    finite: OnceLock<bool>,
+}
+
+impl Dense {
+    /// Wraps `cells`, which must be as many as a checked `shape` has.
+    pub fn new(shape: Shape, cells: Buffer) -> Self {
+        assert_eq!(shape.cells(), cells.len(), "the cells do not fill {shape}");
+        let storage = Arc::new(Storage { cells, finite: OnceLock::new() });
+        Self { rows: extent(shape.rows), cols: extent(shape.cols), start: 0, storage }
+    }
+
+    /// Makes a matrix by letting `write` set every cell. The cells are **not cleared** before.
+    pub fn written(pool: &Pool, shape: Shape, write: impl FnOnce(&mut [f64])) -> Result<Self> {
+        let mut cells = pool.uncleared(shape.checked()?.cells()).map_err(|error| error.within(describe(shape)))?;
+        write(&mut cells);
+        Ok(Self::new(shape, cells))
+    }
+
+    /// Makes a matrix by letting `write` change some cells of a matrix of zeros.
+    pub fn from_zeros(pool: &Pool, shape: Shape, write: impl FnOnce(&mut [f64])) -> Result<Self> {
+        let mut cells = pool.zeros(shape.checked()?.cells()).map_err(|error| error.within(describe(shape)))?;
+        write(&mut cells);
+        Ok(Self::new(shape, cells))
+    }
+
+    pub fn filled(pool: &Pool, shape: Shape, value: f64) -> Result<Self> {
+        if value == 0.0 {
+            return Self::from_zeros(pool, shape, |_| {});
+        }
+        Self::written(pool, shape, |cells| parallel::fill(cells, value))
+    }
+
+    pub fn from_vec(pool: &Pool, shape: Shape, cells: Vec<f64>) -> Result<Self> {
+        Ok(Self::new(shape.checked()?, pool.adopt(cells)?))
+    }
+
+    /// A small matrix, written out.
+    pub fn from_rows<const COLS: usize>(rows: &[[f64; COLS]]) -> Self {
+        Self::new(Shape::new(rows.len(), COLS), Buffer::unpooled(rows.as_flattened().to_vec()))
+    }
+
+    #[inline]
+    pub fn shape(&self) -> Shape {
+        Shape::new(self.rows(), self.cols())
+    }
+
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.rows as usize
+    }
+
+    #[inline]
+    pub fn cols(&self) -> usize {
+        self.cols as usize
+    }
+
+    #[inline]
+    pub fn cells(&self) -> &[f64] {
+        &self.storage.cells[self.start..][..self.rows() * self.cols()]
+    }
+
+    #[inline]
+    pub fn row(&self, row: usize) -> &[f64] {
+        self.row_run(row..row + 1)
+    }
+
+    /// The cells of consecutive rows.
+    #[inline]
+    pub fn row_run(&self, rows: Range<usize>) -> &[f64] {
+        &self.cells()[rows.start * self.cols()..rows.end * self.cols()]
+    }
+
+    /// Whether [`Self::cells_mut`] would write in place.
+    #[inline]
+    pub fn is_unique(&self) -> bool {
+        Arc::strong_count(&self.storage) == 1
+    }
+
+    /// Whether both are the very same cells, in the same shape.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.storage, &other.storage) && self.start == other.start && self.shape() == other.shape()
+    }
+
+    /// The cells for writing. They are copied first if another matrix shares them.
+    #[inline]
+    pub fn cells_mut(&mut self, pool: &Pool) -> Result<&mut [f64]> {
+        if Arc::get_mut(&mut self.storage).is_none() {
+            *self = self.copied(pool)?;
+        }
+        let len = self.rows() * self.cols();
+        let storage = Arc::get_mut(&mut self.storage).expect("the storage was just made unique");
+        storage.finite.take();
+        Ok(&mut storage.cells[self.start..][..len])
+    }
+
+    /// The same cells in storage of their own.
+    pub fn copied(&self, pool: &Pool) -> Result<Self> {
+        Self::written(pool, self.shape(), |cells| parallel::copy(self.cells(), cells))
+    }
+
+    /// Consecutive rows, without a copy. The view keeps the whole matrix alive and makes a writer of it copy.
+    pub fn view_rows(&self, rows: Range<usize>) -> Self {
+        assert!(rows.start <= rows.end && rows.end <= self.rows(), "rows {rows:?} are not in {}", self.shape());
+        Self { rows: extent(rows.len()), start: self.start + rows.start * self.cols(), ..self.clone() }
+    }
+
+    /// The same cells, without a copy, in a checked shape that has as many.
+    pub fn reshaped(self, shape: Shape) -> Self {
+        assert_eq!(shape.cells(), self.shape().cells(), "{shape} has other cells than {}", self.shape());
+        Self { rows: extent(shape.rows), cols: extent(shape.cols), ..self }
+    }
+
+    /// The cells as a `Vec`, without a copy if nothing else shares them.
+    pub(super) fn into_vec(self) -> Vec<f64> {
+        let range = self.start..self.start + self.cells().len();
+        match Arc::try_unwrap(self.storage) {
+            Ok(storage) if storage.cells.len() == range.len() => storage.cells.into_vec(),
+            Ok(storage) => storage.cells[range].to_vec(),
+            Err(shared) => shared.cells[range].to_vec(),
+        }
+    }
+
+    pub fn count_nonzeros(&self) -> usize {
+        let cells = self.cells();
+        parallel::map_ranges(cells.len(), 4 * TASK_CELLS, |range| count_nonzeros(&cells[range])).into_iter().sum()
+    }
+
+    pub fn is_finite(&self) -> bool {
+        let cells = self.cells();
+        let scan =
+            || !parallel::map_ranges(cells.len(), 4 * TASK_CELLS, |range| all_finite(&cells[range])).contains(&false);
+        match self.storage.finite.get() {
+            Some(true) => true,
+            _ if cells.len() < self.storage.cells.len() => scan(),
+            Some(false) => false,
+            None => {
+                // Scanning inside `get_or_init` could deadlock: a waiting thread steals tasks that ask the same.
+                let finite = scan();
+                *self.storage.finite.get_or_init(|| finite)
+            }
+        }
+    }
+}
+
+fn extent(count: usize) -> u32 {
+    u32::try_from(count).expect("shapes are checked against MAX_EXTENT")
+}
+
+fn describe(shape: Shape) -> String {
+    format!("cannot make a dense {shape} matrix")
+}
+
+vectorized! {
+    pub(super) fn count_nonzeros(cells: &[f64]) -> usize {
+        cells.iter().map(|&cell| usize::from(cell != 0.0)).sum()
+    }
+}
+
+vectorized! {
+    fn all_finite(cells: &[f64]) -> bool {
+        cells.iter().fold(true, |finite, cell| finite & cell.is_finite())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_writer_copies_only_shared_cells() {
+        let pool = Pool::for_tests();
+        let mut matrix = Dense::from_rows(&[[1.0, 2.0], [3.0, 4.0]]);
+        let address = matrix.cells().as_ptr();
+        assert_eq!(matrix.cells_mut(&pool).unwrap().as_ptr(), address);
+        let view = matrix.view_rows(1..2);
+        matrix.cells_mut(&pool).unwrap()[2] = 9.0;
+        assert_eq!((view.cells(), matrix.row(1)), (&[3.0, 4.0][..], &[9.0, 4.0][..]));
+    }
+
+    #[test]
+    fn writing_forgets_that_cells_were_finite() {
+        let mut matrix = Dense::from_rows(&[[1.0], [2.0]]);
+        assert!(matrix.is_finite());
+        matrix.cells_mut(&Pool::for_tests()).unwrap()[0] = f64::NAN;
+        assert!(!matrix.is_finite());
+        assert!(matrix.view_rows(1..2).is_finite());
+    }
+}

@@ -1,0 +1,197 @@
+//! The matrix: doubles stored densely by rows, or as compressed sparse rows.
+
+mod dense;
+mod sparse;
+
+use std::fmt;
+
+pub use dense::Dense;
+pub use sparse::{Sparse, SparseBuilder};
+
+use crate::{Pool, Result, bail};
+
+/// The most rows or columns that a matrix can have.
+pub const MAX_EXTENT: usize = i32::MAX as usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub rows: usize,
+    pub cols: usize,
+}
+
+impl Shape {
+    pub const fn new(rows: usize, cols: usize) -> Self {
+        Self { rows, cols }
+    }
+
+    pub fn cells(self) -> usize {
+        self.rows.saturating_mul(self.cols)
+    }
+
+    pub fn transposed(self) -> Self {
+        Self::new(self.cols, self.rows)
+    }
+
+    /// The shape itself, if a matrix can have it.
+    pub fn checked(self) -> Result<Self> {
+        if self.rows > MAX_EXTENT || self.cols > MAX_EXTENT {
+            bail!(Limit, "a matrix of {self} is too large: the limit is {MAX_EXTENT} rows or columns");
+        }
+        Ok(self)
+    }
+
+    /// Whether a matrix of this shape with `nonzeros` is best stored sparse.
+    pub fn suits_sparse(self, nonzeros: usize) -> bool {
+        const LEAST_CELLS: usize = 1024;
+        const CELLS_PER_NONZERO: usize = 5;
+        self.cols > 1 && self.cells() >= LEAST_CELLS && nonzeros < self.cells() / CELLS_PER_NONZERO
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} x {}", self.rows, self.cols)
+    }
+}
+
+/// A matrix of either storage. A clone shares the cells; a writer copies them unless it holds the only reference.
+///
+/// Storage never shows in a result: every kernel accepts both kinds, whatever the shape and density.
+#[derive(Clone, Debug)]
+pub enum Matrix {
+    Dense(Dense),
+    Sparse(Sparse),
+}
+
+impl Matrix {
+    /// Zeros, in the storage that suits them.
+    pub fn zeros(pool: &Pool, shape: Shape) -> Result<Self> {
+        Self::filled(pool, shape, 0.0)
+    }
+
+    pub fn filled(pool: &Pool, shape: Shape, value: f64) -> Result<Self> {
+        Ok(if value == 0.0 && shape.suits_sparse(0) {
+            Sparse::zeros(pool, shape)?.into()
+        } else {
+            Dense::filled(pool, shape, value)?.into()
+        })
+    }
+
+    pub fn one_cell(value: f64) -> Self {
+        Dense::from_rows(&[[value]]).into()
+    }
+
+    #[inline]
+    pub fn shape(&self) -> Shape {
+        match self {
+            Self::Dense(dense) => dense.shape(),
+            Self::Sparse(sparse) => sparse.shape(),
+        }
+    }
+
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.shape().rows
+    }
+
+    #[inline]
+    pub fn cols(&self) -> usize {
+        self.shape().cols
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        matches!(self, Self::Sparse(_))
+    }
+
+    /// One cell, which must be in range.
+    #[inline]
+    pub fn get(&self, row: usize, col: usize) -> f64 {
+        match self {
+            Self::Dense(dense) => dense.row(row)[col],
+            Self::Sparse(sparse) => sparse.get(row, col),
+        }
+    }
+
+    /// Writes one row into `out`, which has a cell for each column.
+    pub fn copy_row(&self, row: usize, out: &mut [f64]) {
+        match self {
+            Self::Dense(dense) => out.copy_from_slice(dense.row(row)),
+            Self::Sparse(sparse) => sparse.expand_rows(row..row + 1, out),
+        }
+    }
+
+    /// Takes a pass over a dense matrix. NaN is not zero.
+    pub fn count_nonzeros(&self) -> usize {
+        match self {
+            Self::Dense(dense) => dense.count_nonzeros(),
+            Self::Sparse(sparse) => sparse.nonzeros(),
+        }
+    }
+
+    /// The cells that are stored, row by row: all of them, or the non-zeros.
+    pub fn stored(&self) -> &[f64] {
+        match self {
+            Self::Dense(dense) => dense.cells(),
+            Self::Sparse(sparse) => sparse.values(),
+        }
+    }
+
+    /// Whether no cell is NaN or infinite. The answer is remembered until the matrix is written.
+    pub fn is_finite(&self) -> bool {
+        match self {
+            Self::Dense(dense) => dense.is_finite(),
+            Self::Sparse(sparse) => sparse.value_column().is_finite(),
+        }
+    }
+
+    /// The same cells, stored dense. A dense matrix is shared, not copied.
+    pub fn to_dense(&self, pool: &Pool) -> Result<Dense> {
+        match self {
+            Self::Dense(dense) => Ok(dense.clone()),
+            Self::Sparse(sparse) => sparse.to_dense(pool),
+        }
+    }
+
+    /// As [`Self::to_dense`], but gives up this reference so that the result can be written in place.
+    pub fn into_dense(self, pool: &Pool) -> Result<Dense> {
+        match self {
+            Self::Dense(dense) => Ok(dense),
+            Self::Sparse(sparse) => sparse.to_dense(pool),
+        }
+    }
+
+    pub fn to_sparse(&self, pool: &Pool) -> Result<Sparse> {
+        match self {
+            Self::Dense(dense) => Sparse::from_dense(pool, dense),
+            Self::Sparse(sparse) => Ok(sparse.clone()),
+        }
+    }
+
+    /// The same cells in the storage that suits their density. This takes a pass over a dense matrix, so it is for
+    /// results that may well be sparse.
+    pub fn with_suitable_storage(self, pool: &Pool) -> Result<Self> {
+        let shape = self.shape();
+        Ok(if shape.suits_sparse(0) && shape.suits_sparse(self.count_nonzeros()) {
+            self.to_sparse(pool)?.into()
+        } else {
+            self.into_dense(pool)?.into()
+        })
+    }
+
+    /// The rows as vectors, for tests to compare.
+    pub fn to_rows(&self) -> Vec<Vec<f64>> {
+        (0..self.rows()).map(|row| (0..self.cols()).map(|col| self.get(row, col)).collect()).collect()
+    }
+}
+
+impl From<Dense> for Matrix {
+    fn from(dense: Dense) -> Self {
+        Self::Dense(dense)
+    }
+}
+
+impl From<Sparse> for Matrix {
+    fn from(sparse: Sparse) -> Self {
+        Self::Sparse(sparse)
+    }
+}

@@ -1,0 +1,3 @@
+use crate::Builtin;
+
+pub const BUILTINS: &[Builtin] = &[];

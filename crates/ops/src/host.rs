@@ -1,0 +1,45 @@
+use std::sync::Arc;
+
+use ferrodml_kernels::{Pool, Result};
+
+use crate::{List, Value};
+
+/// What a builtin may ask of the run that calls it.
+pub trait Host: Sync {
+    fn pool(&self) -> &Pool;
+
+    fn settings(&self) -> &Settings;
+
+    /// Writes `text` and a newline to the script's output.
+    fn print(&self, text: &str) -> Result<()>;
+
+    /// Tells the user of something doubtful. A message is shown once in a run, however often it is given.
+    fn warn(&self, message: &str);
+
+    /// The seed for a draw that the script gave none.
+    fn fresh_seed(&self) -> i64;
+
+    /// Nanoseconds since the run began.
+    fn clock(&self) -> i64;
+
+    /// Calls a DML function, named as for `eval`, and gives all its results under their names.
+    /// With `spread`, a lone list argument is taken as the arguments.
+    fn call_function(&self, name: &str, arguments: Vec<(Option<Arc<str>>, Value)>, spread: bool) -> Result<List>;
+}
+
+/// The settings of a run that builtins read.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Rows and columns in a block of the binary format.
+    pub block_size: usize,
+    /// Whether binary files are written compressed.
+    pub compress_binary: bool,
+    /// Whether long reads may draw progress on standard error.
+    pub show_progress: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { block_size: 1000, compress_binary: false, show_progress: false }
+    }
+}

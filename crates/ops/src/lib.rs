@@ -1,0 +1,26 @@
+//! The values of DML and the operators on them.
+//!
+//! An operator is defined once: its signature, manual entry, effects, shape rule and kernel stand together.
+
+pub mod arithmetic;
+mod builtin;
+pub mod builtins;
+mod call;
+pub mod convert;
+mod facts;
+pub mod frame_access;
+mod host;
+pub mod indexing;
+pub mod primitive;
+mod suggest;
+mod tensor;
+pub mod text;
+mod value;
+
+pub use builtin::{Binding, Builtin, Effects, Literal, Param, Presence, Results, Signature, one};
+pub use call::Call;
+pub use facts::{Facts, Size, Type};
+pub use host::{Host, Settings};
+pub use suggest::{closest, suggest};
+pub use tensor::Tensor;
+pub use value::{List, Value};

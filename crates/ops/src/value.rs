@@ -1,0 +1,156 @@
+use std::sync::Arc;
+
+use ferrodml_frames::Frame;
+use ferrodml_kernels::{Dense, Matrix, Shape, Sparse};
+
+use crate::{Tensor, Type};
+
+/// What a variable holds. A clone is cheap and behaves as a copy.
+#[derive(Clone, Debug, Default)]
+#[repr(u8)]
+pub enum Value {
+    /// A variable that was not assigned on the path taken, or an optional argument that was left out.
+    #[default]
+    Unset,
+    Int(i64),
+    Double(f64),
+    Bool(bool),
+    String(Arc<str>),
+    Matrix(Matrix),
+    Frame(Arc<Frame>),
+    List(Arc<List>),
+    Tensor(Arc<Tensor>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct List {
+    pub items: Vec<Value>,
+    /// One for each item, in a named list.
+    pub names: Option<Vec<Arc<str>>>,
+}
+
+impl List {
+    pub fn unnamed(items: Vec<Value>) -> Self {
+        Self { items, names: None }
+    }
+}
+
+impl Drop for List {
+    /// A loop can nest lists deeper than the stack, so they are taken apart without recursion.
+    fn drop(&mut self) {
+        let mut pending = std::mem::take(&mut self.items);
+        while let Some(item) = pending.pop() {
+            if let Value::List(inner) = item
+                && let Some(mut inner) = Arc::into_inner(inner)
+            {
+                pending.append(&mut inner.items);
+            }
+        }
+    }
+}
+
+impl Value {
+    pub fn type_of(&self) -> Type {
+        match self {
+            Self::Unset => Type::UNSET,
+            Self::Int(_) => Type::INT,
+            Self::Double(_) => Type::DOUBLE,
+            Self::Bool(_) => Type::BOOL,
+            Self::String(_) => Type::STRING,
+            Self::Matrix(_) => Type::MATRIX,
+            Self::Frame(_) => Type::FRAME,
+            Self::List(_) => Type::LIST,
+            Self::Tensor(_) => Type::TENSOR,
+        }
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        self.type_of().is(Type::SCALAR)
+    }
+
+    /// An int, a double or a boolean as a double.
+    #[inline]
+    pub fn number(&self) -> Option<f64> {
+        match *self {
+            Self::Int(int) => Some(int as f64),
+            Self::Double(double) => Some(double),
+            Self::Bool(truth) => Some(f64::from(truth)),
+            _ => None,
+        }
+    }
+
+    /// A number as a size or position: doubles are truncated.
+    #[inline]
+    pub fn whole_number(&self) -> Option<i64> {
+        match *self {
+            Self::Int(int) => Some(int),
+            _ => self.number().map(ferrodml_kernels::truncate),
+        }
+    }
+
+    /// The shape of a matrix or frame. A list counts as a column.
+    pub fn shape(&self) -> Option<Shape> {
+        match self {
+            Self::Matrix(matrix) => Some(matrix.shape()),
+            Self::Frame(frame) => Some(frame.shape()),
+            Self::List(list) => Some(Shape::new(list.items.len(), 1)),
+            _ => None,
+        }
+    }
+
+    /// Whether both are scalars of one type that no operation can tell apart.
+    pub fn is_same_scalar(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Int(a), Self::Int(b)) => a == b,
+            (Self::Double(a), Self::Double(b)) => a.to_bits() == b.to_bits(),
+            (Self::Bool(a), Self::Bool(b)) => a == b,
+            (Self::String(a), Self::String(b)) => a == b,
+            _ => false,
+        }
+    }
+
+    /// The value as an error message names it: `the int 3`, `a 2 x 3 matrix`.
+    pub fn describe(&self) -> String {
+        const LONGEST_TEXT: usize = 40;
+        match self {
+            Self::Unset => "no value".into(),
+            Self::Int(int) => format!("the int {int}"),
+            Self::Double(double) => format!("the double {double:?}"),
+            Self::Bool(truth) => format!("the boolean {}", if *truth { "TRUE" } else { "FALSE" }),
+            Self::String(text) => match text.char_indices().nth(LONGEST_TEXT) {
+                Some((cut, _)) => format!("the string {:?}...", &text[..cut]),
+                None => format!("the string {text:?}"),
+            },
+            Self::Matrix(matrix) => format!("a {} matrix", matrix.shape()),
+            Self::Frame(frame) => format!("a {} frame", frame.shape()),
+            Self::List(list) => format!("a list of length {}", list.items.len()),
+            Self::Tensor(_) => "a tensor".into(),
+        }
+    }
+}
+
+macro_rules! value_from {
+    ($($type:ty => $variant:ident),* $(,)?) => {$(
+        impl From<$type> for Value {
+            #[inline]
+            fn from(value: $type) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+value_from! {
+    i64 => Int,
+    f64 => Double,
+    bool => Bool,
+    &str => String,
+    String => String,
+    Arc<str> => String,
+    Matrix => Matrix,
+    Dense => Matrix,
+    Sparse => Matrix,
+    Frame => Frame,
+    List => List,
+    Tensor => Tensor,
+}

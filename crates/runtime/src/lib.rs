@@ -1,0 +1,1 @@
+//! The execution of compiled DML programs.
