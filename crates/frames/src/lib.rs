@@ -1,13 +1,18 @@
-//! Typed columns and feature encoders.
+//! Frames, which are tables of typed columns, and the encoders that turn them into matrices. This crate knows no DML.
+//!
+//! Positions count from 0. A [`Column`] is a list of shared chunks, so selecting, joining and copying columns moves no
+//! cells, and changing a cell copies one chunk at most.
 
-/// A table of named, typed columns.
-#[derive(Clone, Debug)]
-pub struct Frame {
-    shape: ferrodml_kernels::Shape,
-}
+mod builder;
+mod cell;
+mod chunk;
+mod column;
+mod column_type;
+mod frame;
+pub mod json;
 
-impl Frame {
-    pub fn shape(&self) -> ferrodml_kernels::Shape {
-        self.shape
-    }
-}
+pub use builder::ColumnBuilder;
+pub use cell::Cell;
+pub use column::{Column, Metadata};
+pub use column_type::ColumnType;
+pub use frame::Frame;

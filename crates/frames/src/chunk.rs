@@ -1,0 +1,152 @@
+//! The storage of consecutive cells of one column, with no allocation for a single cell.
+
+use ferrodml_kernels::{Pool, Reservation, Result, bail};
+
+use crate::{Cell, ColumnType};
+
+/// A chunk is closed when it has this many cells or this much text.
+pub(crate) const CHUNK_CELLS: usize = 1 << 15;
+const CHUNK_TEXT: usize = 1 << 22;
+
+/// The span of a null cell. No text has it, because a span ends within 32 bits.
+const NULL_SPAN: u64 = u64::MAX;
+
+#[derive(Debug)]
+pub(crate) struct Chunk {
+    kind: ColumnType,
+    /// For each cell, the bits of its number, or the start and length of its text.
+    words: Vec<u64>,
+    text: String,
+    /// Bytes of `text` that belonged to cells since overwritten.
+    garbage: usize,
+    /// Which cells of a typed column are null. It may stop after the last such cell.
+    nulls: Vec<bool>,
+    reservation: Reservation,
+    reserved_bytes: usize,
+}
+
+impl Chunk {
+    pub fn new(kind: ColumnType) -> Self {
+        let (words, text, nulls, reservation) = Default::default();
+        Self { kind, words, text, garbage: 0, nulls, reservation, reserved_bytes: 0 }
+    }
+
+    /// An empty chunk with room for what `model` holds.
+    pub fn sized_like(model: &Self) -> Self {
+        let text = String::with_capacity(model.text.len().min(CHUNK_TEXT) / 8 * 9);
+        Self { words: Vec::with_capacity(model.len()), text, ..Self::new(model.kind) }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.words.len()
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.words.len() >= CHUNK_CELLS || self.text.len() >= CHUNK_TEXT
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.words[..]) + self.text.len() + self.nulls.len()
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Cell<'_> {
+        let word = self.words[index];
+        match self.kind {
+            ColumnType::String if word == NULL_SPAN => Cell::Null,
+            ColumnType::String => {
+                let start = (word >> 32) as usize;
+                Cell::Text(&self.text[start..start + word as u32 as usize])
+            }
+            _ if self.nulls.get(index) == Some(&true) => Cell::Null,
+            ColumnType::Fp64 => Cell::Double(f64::from_bits(word)),
+            ColumnType::Fp32 => Cell::Float(f64::from_bits(word)),
+            ColumnType::Int32 | ColumnType::Int64 => Cell::Int(word as i64),
+            ColumnType::Boolean => Cell::Bool(word != 0),
+            ColumnType::Character => Cell::Char(char::from_u32(word as u32).unwrap_or_default()),
+            ColumnType::Hash32 | ColumnType::Hash64 => Cell::Hash(word),
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, cell: Cell) -> Result<()> {
+        let word = self.store(self.len(), cell)?;
+        self.words.push(word);
+        Ok(())
+    }
+
+    /// Takes constant time on average: new text goes to the end, and old text is cleared out once it is the greater part.
+    pub fn set(&mut self, pool: &Pool, index: usize, cell: Cell) -> Result<()> {
+        let word = self.store(index, cell)?;
+        if let Cell::Text(old) = self.get(index) {
+            self.garbage += old.len();
+        }
+        self.words[index] = word;
+        if self.garbage > self.bytes() / 2 {
+            *self = self.copied(pool)?;
+        } else if self.bytes() > self.reserved_bytes + self.reserved_bytes / 8 {
+            self.reserve(pool)?;
+        }
+        Ok(())
+    }
+
+    pub fn copied(&self, pool: &Pool) -> Result<Self> {
+        let mut copy = Self::sized_like(self);
+        (0..self.len()).try_for_each(|index| copy.push(self.get(index)))?;
+        copy.close(pool)?;
+        Ok(copy)
+    }
+
+    /// Gives back spare room, and counts the rest against the budget.
+    pub fn close(&mut self, pool: &Pool) -> Result<()> {
+        self.words.shrink_to_fit();
+        self.text.shrink_to_fit();
+        self.reserve(pool)
+    }
+
+    fn reserve(&mut self, pool: &Pool) -> Result<()> {
+        self.reservation = Reservation::default();
+        self.reservation = pool.reserve::<u8>(self.bytes())?;
+        self.reserved_bytes = self.bytes();
+        Ok(())
+    }
+
+    /// Keeps the text or nullness of the cell at `index`, and gives its word.
+    #[inline]
+    fn store(&mut self, index: usize, cell: Cell) -> Result<u64> {
+        if self.kind != ColumnType::String {
+            return self.store_typed(index, cell);
+        }
+        let start = self.text.len();
+        match cell {
+            Cell::Null => return Ok(NULL_SPAN),
+            Cell::Text(text) => self.text.push_str(text),
+            _ => cell.write(&mut self.text),
+        }
+        if self.text.len() >= u32::MAX as usize {
+            self.text.truncate(start);
+            bail!(Limit, "neighbouring cells of a column cannot hold more than 4 GB of text");
+        }
+        Ok((start as u64) << 32 | (self.text.len() - start) as u64)
+    }
+
+    fn store_typed(&mut self, index: usize, cell: Cell) -> Result<u64> {
+        let word = match cell.converted(self.kind)? {
+            Cell::Null | Cell::Text(_) => 0,
+            Cell::Double(number) | Cell::Float(number) => number.to_bits(),
+            Cell::Int(int) => int as u64,
+            Cell::Bool(truth) => truth.into(),
+            Cell::Char(character) => character.into(),
+            Cell::Hash(hash) => hash,
+        };
+        if cell.is_null() && self.nulls.len() <= index {
+            self.nulls.resize(index + 1, false);
+        }
+        if let Some(null) = self.nulls.get_mut(index) {
+            *null = cell.is_null();
+        }
+        Ok(word)
+    }
+}

@@ -1,0 +1,88 @@
+//! A frame: named columns of one length.
+
+use std::sync::Arc;
+
+use ferrodml_kernels::{Result, Shape, bail};
+
+use crate::{Cell, Column, Metadata};
+
+/// A table of named, typed columns. A clone shares the cells and behaves as a copy.
+#[derive(Clone, Debug)]
+pub struct Frame {
+    rows: usize,
+    names: Vec<Arc<str>>,
+    columns: Vec<Column>,
+}
+
+impl Frame {
+    /// Columns of `rows` cells each, named `C1`, `C2` and so on.
+    pub fn new(rows: usize, columns: Vec<Column>) -> Result<Self> {
+        Self::named(rows, (0..columns.len()).map(Self::default_name).collect(), columns)
+    }
+
+    /// Columns of `rows` cells each, with a name for each.
+    pub fn named(rows: usize, names: Vec<Arc<str>>, columns: Vec<Column>) -> Result<Self> {
+        Shape::new(rows, columns.len()).checked()?;
+        if names.len() != columns.len() {
+            bail!(Shape, "there are {} names for {} columns", names.len(), columns.len());
+        }
+        if let Some(col) = columns.iter().position(|column| column.len() != rows) {
+            bail!(Shape, "column {} has {} cells, but the frame has {rows} rows", col + 1, columns[col].len());
+        }
+        Ok(Self { rows, names, columns })
+    }
+
+    pub fn default_name(col: usize) -> Arc<str> {
+        format!("C{}", col + 1).into()
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape::new(self.rows, self.cols())
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn cols(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn names(&self) -> &[Arc<str>] {
+        &self.names
+    }
+
+    pub fn has_default_names(&self) -> bool {
+        self.names.iter().enumerate().all(|(col, name)| *name == Self::default_name(col))
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    pub fn column(&self, col: usize) -> &Column {
+        &self.columns[col]
+    }
+
+    pub fn metadata_mut(&mut self, col: usize) -> &mut Metadata {
+        &mut self.columns[col].metadata
+    }
+
+    /// One cell, which must be in range.
+    pub fn get(&self, row: usize, col: usize) -> Cell<'_> {
+        self.columns[col].get(row)
+    }
+
+    /// Converts `cell` to the column's type and stores it. The position must be in range.
+    pub fn set(&mut self, row: usize, col: usize, cell: Cell) -> Result<()> {
+        self.columns[col].set(row, cell).map_err(|error| error.within(self.column_label(col)))
+    }
+
+    /// A column as a message names it: ``column 2 (`age`)``.
+    pub fn column_label(&self, col: usize) -> String {
+        match &self.names[col] {
+            name if *name == Self::default_name(col) => format!("column {}", col + 1),
+            name => format!("column {} (`{name}`)", col + 1),
+        }
+    }
+}
