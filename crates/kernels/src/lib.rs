@@ -21,6 +21,8 @@ mod pool;
 pub mod product;
 pub mod random;
 pub mod reshape;
+#[cfg(test)]
+mod samples;
 mod scalar;
 pub mod select;
 mod simd;

@@ -120,6 +120,18 @@ impl Matrix {
         }
     }
 
+    /// Calls `visit(col, value)` on the non-zeros of one row, from left to right.
+    #[inline]
+    pub fn for_nonzeros_of_row(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
+        match self {
+            Self::Dense(dense) => {
+                let cells = dense.row(row).iter().enumerate();
+                cells.filter(|&(_, &cell)| cell != 0.0).for_each(|(col, &cell)| visit(col, cell));
+            }
+            Self::Sparse(sparse) => sparse.entries(row).for_each(|(col, value)| visit(col, value)),
+        }
+    }
+
     /// Takes a pass over a dense matrix. NaN is not zero.
     pub fn count_nonzeros(&self) -> usize {
         match self {
