@@ -1,0 +1,61 @@
+//! The Cholesky factor.
+
+use faer::MatMut;
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
+
+use crate::support::{by_rows, parallelism, require_finite, require_symmetric, volume};
+use crate::{Failure, Result};
+
+const ASYMMETRY: f64 = 1e-6;
+/// DML takes a pivot up to this for zero.
+const NEGLIGIBLE_PIVOT: f64 = 1e-10;
+
+/// The lower triangular `L` with `A = L Lᵀ`.
+pub fn cholesky(a: &[f64], n: usize) -> Result<Vec<f64>> {
+    require_finite(a)?;
+    require_symmetric(a, n, ASYMMETRY)?;
+    let par = parallelism(volume(n, n, n));
+    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(n, par, Default::default()));
+    // A symmetric matrix reads the same by columns.
+    let mut cells = a.to_vec();
+    let factor = MatMut::from_column_major_slice_mut(&mut cells, n, n);
+    cholesky_in_place(factor, Default::default(), par, MemStack::new(&mut scratch), Default::default())
+        .map_err(|LltError::NonPositivePivot { index }| Failure::NotPositiveDefinite { column: index })?;
+    if let Some(column) = cells.iter().step_by(n + 1).position(|root| root * root <= NEGLIGIBLE_PIVOT) {
+        return Err(Failure::NotPositiveDefinite { column });
+    }
+    let mut lower = by_rows(faer::MatRef::from_column_major_slice(&cells, n, n));
+    (0..n).for_each(|row| lower[row * n..][row + 1..n].fill(0.0));
+    Ok(lower)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{assert_close, positive_definite, product, transposed};
+
+    #[test]
+    fn the_factor_is_lower_and_rebuilds_the_matrix() {
+        for n in [0, 1, 4, 70] {
+            let a = positive_definite(n);
+            let lower = cholesky(&a, n).unwrap();
+            assert_close(&product(&lower, &transposed(&lower, n, n), n, n, n), &a);
+            assert!((0..n).all(|row| lower[row * n..][row + 1..n].iter().all(|&cell| cell == 0.0)));
+        }
+    }
+
+    #[test]
+    fn each_fault_is_told_apart() {
+        let failure = |a: [f64; 4]| cholesky(&a, 2).unwrap_err();
+        assert_eq!(failure([2.0, 1.0, 1.001, 2.0]), Failure::Asymmetric { row: 0, col: 1 });
+        assert_eq!(failure([1.0, 2.0, 2.0, 1.0]), Failure::NotPositiveDefinite { column: 1 });
+        assert_eq!(failure([1e-11, 0.0, 0.0, 1.0]), Failure::NotPositiveDefinite { column: 0 });
+        assert_eq!(failure([1.0, 0.0, 0.0, f64::NAN]), Failure::NotFinite);
+    }
+
+    #[test]
+    fn rounding_noise_is_not_asymmetry() {
+        assert_close(&cholesky(&[1.0, 1e-17, -1e-17, 4.0], 2).unwrap(), &[1.0, 0.0, 0.0, 2.0]);
+    }
+}
