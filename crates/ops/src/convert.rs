@@ -1,1 +1,69 @@
+//! Casts between the scalar types.
 
+use ferrodml_kernels::number_text::parse_double;
+use ferrodml_kernels::{Error, Result, error, truncate};
+
+use crate::Value;
+
+/// A number, truncated; a boolean as 0 or 1; or the number that a string spells.
+pub fn to_int(value: &Value) -> Result<i64> {
+    match value {
+        // Digits are read as an int first, since a double would round a long one.
+        Value::String(text) => text.parse().or_else(|_| to_double(value).map(truncate)),
+        _ => value.whole_number().ok_or_else(|| not_a_scalar(value, "an int")),
+    }
+}
+
+pub fn to_double(value: &Value) -> Result<f64> {
+    match value {
+        Value::String(text) => {
+            parse_double(text).ok_or_else(|| error!(Value, "cannot convert {} to a number", value.describe()))
+        }
+        _ => value.number().ok_or_else(|| not_a_scalar(value, "a double")),
+    }
+}
+
+/// All numbers but 0 are true, and of strings only `TRUE` and `true`.
+pub fn to_bool(value: &Value) -> Result<bool> {
+    match value {
+        Value::String(text) => Ok(matches!(&**text, "TRUE" | "true")),
+        _ => value.number().map(|number| number != 0.0).ok_or_else(|| not_a_scalar(value, "a boolean")),
+    }
+}
+
+fn not_a_scalar(value: &Value, wanted: &str) -> Error {
+    let error = error!(Type, "cannot convert {} to {wanted}", value.describe());
+    match value.shape() {
+        Some(shape) if shape.cells() == 1 => error.with_help("`as.scalar(x)` gives the one value that it holds"),
+        _ => error,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ferrodml_kernels::{ErrorKind, Matrix};
+
+    use super::*;
+
+    #[test]
+    fn strings_are_parsed() {
+        assert_eq!(to_int(&"-3.7".into()), Ok(-3));
+        assert_eq!(to_int(&"9007199254740993".into()), Ok(9007199254740993));
+        assert_eq!(to_double(&"1e3".into()), Ok(1000.0));
+        assert_eq!(to_double(&"Inf".into()).unwrap_err().kind(), ErrorKind::Value);
+        assert_eq!(["true", "True", "1"].map(|text| to_bool(&text.into()).unwrap()), [true, false, false]);
+    }
+
+    #[test]
+    fn nan_is_true_and_truncates_to_zero() {
+        assert_eq!(to_bool(&f64::NAN.into()), Ok(true));
+        assert_eq!(to_int(&f64::NAN.into()), Ok(0));
+    }
+
+    #[test]
+    fn a_matrix_of_one_cell_is_not_a_scalar() {
+        let error = to_double(&Matrix::one_cell(1.0).into()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Type);
+        assert!(error.help().unwrap().contains("as.scalar"));
+    }
+}
