@@ -1,6 +1,55 @@
 //! DML text to a syntax tree with source spans.
 
 pub mod ast;
+mod lexer;
+mod parser;
 mod source;
+mod token;
 
+pub use lexer::unescape;
 pub use source::{FileId, Span};
+
+/// How deep brackets, blocks, prefix operators and `^` may nest. Whatever walks the tree may recurse this far, and so
+/// needs a larger stack than a thread has by default.
+pub const MAX_NESTING: usize = 1000;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Parsed {
+    /// Incomplete if there are errors.
+    pub script: ast::Script,
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+/// Something wrong with the text, and perhaps how to mend it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub span: Span,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Problem {
+    fn new(span: Span, message: impl Into<String>) -> Box<Self> {
+        Box::new(Self { span, message: message.into(), help: None })
+    }
+
+    fn with_help(mut self: Box<Self>, help: impl Into<String>) -> Box<Self> {
+        self.help = Some(help.into());
+        self
+    }
+
+    /// Adds `help` unless there is a more specific one.
+    fn or_help(self: Box<Self>, help: &str) -> Box<Self> {
+        if self.help.is_some() { self } else { self.with_help(help) }
+    }
+}
+
+/// Parses a whole file. After an error it goes on with the next statement, and reports up to ten.
+pub fn parse(file: FileId, text: &str) -> Parsed {
+    if u32::try_from(text.len()).is_err() {
+        let problem = Problem::new(Span { file, start: 0, end: 0 }, "the script is larger than the limit of 4 GB");
+        return Parsed { errors: vec![*problem], ..Parsed::default() };
+    }
+    parser::Parser::new(file, text).script()
+}
