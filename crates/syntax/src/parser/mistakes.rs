@@ -5,6 +5,7 @@ use crate::ast::{Call, InfixOp, Target};
 use crate::token::{Bracket, Fault, Keyword, Kind, Token};
 use crate::{MAX_NESTING, Problem, Span};
 
+const LOOP_FORM: &str = "a loop starts `for (i in 1:n)`";
 pub const FUNCTION_FORM: &str = "a function is defined as `f = function(double x) return (double y) { y = 2 * x }`";
 
 impl Parser<'_> {
@@ -62,7 +63,7 @@ impl Parser<'_> {
             (_, "or", _) => "write `|` for \"or\"",
             ("not", _, _) => "write `!` for \"not\"",
             ("if" | "while", _, _) => "the condition goes in parentheses: `if (x > 0) { ... }`",
-            ("for" | "parfor", _, _) => "a loop starts `for (i in 1:n)`",
+            ("for" | "parfor", _, _) => LOOP_FORM,
             (",", ")" | "]", _) => "remove the last comma",
             (_, ":", _) if self.token_at(self.at + 1).starts_line => "a body goes in braces: `if (x > 0) { ... }`",
             (_, ":", _) => "`a:b` stands only in an index or a loop header: `seq(a, b)` makes the column of numbers",
@@ -259,6 +260,11 @@ impl Parser<'_> {
             Kind::QualifiedName => self.module_variable(),
             _ => self.unexpected("a value"),
         }
+    }
+
+    pub(super) fn no_loop_range(&self) -> Box<Problem> {
+        let problem = self.unexpected("`in`");
+        if matches!(self.kind(), Kind::Invalid(_)) { problem } else { problem.with_help(LOOP_FORM) }
     }
 
     fn module_variable(&self) -> Box<Problem> {

@@ -141,12 +141,10 @@ impl Parser<'_> {
     }
 
     fn loop_header(&mut self, parallel: bool) -> Result<Box<ForLoop>> {
-        let mut start = || {
-            let variable = self.name("the name of the loop's variable")?;
-            self.expect(Kind::Keyword(Keyword::In), "`in`")?;
-            Ok(variable)
-        };
-        let variable = start().map_err(|problem: Box<Problem>| problem.or_help("a loop starts `for (i in 1:n)`"))?;
+        let variable = self.name("the name of the loop's variable")?;
+        if !self.eat(Kind::Keyword(Keyword::In)) {
+            return Err(self.no_loop_range());
+        }
         let (from, to, step) = self.range()?;
         let mut options = Vec::new();
         while self.eat(Kind::Comma) {
