@@ -1,1 +1,29 @@
+//! Matrix products.
+//!
+//! [`multiply`] is the whole operator: parallel, for any storage, and with the rule that a zero factor contributes
+//! nothing. The functions that write into a slice are its building blocks, for kernels that cut their own tiles. They
+//! follow IEEE 754 unless they say otherwise, and shapes that do not fit are a fault of their caller.
 
+mod blocked;
+mod dense;
+mod gemm;
+mod lanes;
+mod mixed;
+mod operator;
+mod pack;
+mod sparse;
+mod sparse_rows;
+mod target;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod tile;
+mod vector;
+mod view;
+
+pub use dense::parallel_gemm;
+pub use gemm::{Mode, Right, gemm, gemm_skipping_zeros, gram_upper_add, mirror_upper};
+pub use operator::{multiply, result_shape};
+pub use pack::Workspace;
+pub use sparse_rows::{sampled_rows, sparse_rows_times, sparse_rows_transposed_times_add};
+pub use view::View;

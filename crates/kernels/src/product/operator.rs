@@ -1,0 +1,74 @@
+//! The `%*%` operator: its shape rule, and the choice of a kernel by storage.
+
+use super::mixed::{self, Oriented};
+use super::{View, dense, sparse};
+use crate::reshape::transpose_sparse;
+use crate::{Dense, Matrix, Pool, Result, Shape, Sparse, error};
+
+/// The shape of the product of two matrices.
+pub fn result_shape(a: Shape, b: Shape) -> Result<Shape> {
+    if a.cols == b.rows {
+        return Ok(Shape::new(a.rows, b.cols));
+    }
+    let error = error!(
+        Shape,
+        "cannot multiply a {a} matrix by a {b} matrix: the columns of the left ({}) must match the rows of the right ({})",
+        a.cols,
+        b.rows
+    );
+    Err(if a == b {
+        error.with_help("use `*` to multiply cell by cell, or transpose one side: `t(A) %*% B` or `A %*% t(B)`")
+    } else if a.rows == b.rows {
+        error.with_help(format!("transpose the left side: `t(A) %*% B` is {}", Shape::new(a.cols, b.cols)))
+    } else if a.cols == b.cols {
+        error.with_help(format!("transpose the right side: `A %*% t(B)` is {}", Shape::new(a.rows, b.rows)))
+    } else if a.rows == b.cols {
+        error.with_help(format!("swap the sides: `B %*% A` is {}", Shape::new(b.rows, a.cols)))
+    } else {
+        error
+    })
+}
+
+/// The product of two matrices, each transposed first if its flag says so.
+///
+/// A zero factor contributes nothing, even against NaN or infinity.
+pub fn multiply(pool: &Pool, a: &Matrix, a_transposed: bool, b: &Matrix, b_transposed: bool) -> Result<Matrix> {
+    let oriented = |shape: Shape, transposed| if transposed { shape.transposed() } else { shape };
+    let shape = result_shape(oriented(a.shape(), a_transposed), oriented(b.shape(), b_transposed))?;
+    if a.stored().is_empty() || b.stored().is_empty() {
+        return Matrix::zeros(pool, shape);
+    }
+    let opposed = a_transposed != b_transposed;
+    Ok(match (a, b) {
+        (Matrix::Dense(a), Matrix::Dense(b)) => {
+            dense::multiply(pool, view(a, a_transposed), view(b, b_transposed), opposed && a.is_same(b))?.into()
+        }
+        (Matrix::Sparse(a), Matrix::Dense(b)) if !is_mostly_empty(shape, a.nonzeros(), shape.cols, b) => {
+            mixed::sparse_times_dense(pool, Oriented { matrix: a, transposed: a_transposed }, view(b, b_transposed))?
+                .into()
+        }
+        (Matrix::Dense(a), Matrix::Sparse(b)) if !is_mostly_empty(shape, b.nonzeros(), shape.rows, a) => {
+            mixed::dense_times_sparse(pool, view(a, a_transposed), Oriented { matrix: b, transposed: b_transposed })?
+                .into()
+        }
+        _ => {
+            let symmetric = opposed && matches!((a, b), (Matrix::Sparse(a), Matrix::Sparse(b)) if a.is_same(b));
+            sparse::multiply(pool, &by_rows(pool, a, a_transposed)?, &by_rows(pool, b, b_transposed)?, symmetric)?
+        }
+    })
+}
+
+/// Whether a result in which each of `entries` fills at most `reach` cells is sparse, and so much larger than the
+/// dense operand that converting the operand is the lesser work.
+fn is_mostly_empty(result: Shape, entries: usize, reach: usize, dense: &Dense) -> bool {
+    result.suits_sparse(entries.saturating_mul(reach)) && result.cells() / 4 > dense.cells().len()
+}
+
+fn view(dense: &Dense, transposed: bool) -> View<'_> {
+    if transposed { View::of(dense).t() } else { View::of(dense) }
+}
+
+fn by_rows(pool: &Pool, matrix: &Matrix, transposed: bool) -> Result<Sparse> {
+    let sparse = matrix.to_sparse(pool)?;
+    if transposed { transpose_sparse(pool, &sparse) } else { Ok(sparse) }
+}

@@ -1,0 +1,178 @@
+//! The product of two sparse matrices, by Gustavson's method: a row of the result is a weighted sum of rows.
+
+use std::ops::Range;
+
+use super::mirror_upper;
+use super::tasks::{balanced_runs, for_runs};
+use crate::parallel::{self, TASK_CELLS};
+use crate::{Buffer, Dense, Matrix, Pool, Reservation, Result, Shape, Sparse, SparseBuilder};
+
+/// A column and a value, for reserving memory.
+type Entry = [u8; 12];
+
+const MOST_TASKS: usize = 256;
+
+/// The product is `symmetric` if `b` is the transpose of `a`.
+pub(super) fn multiply(pool: &Pool, a: &Sparse, b: &Sparse, symmetric: bool) -> Result<Matrix> {
+    let shape = Shape::new(a.rows(), b.cols());
+    let _counts = pool.reserve::<usize>(2 * a.rows())?;
+    let work = Work::count(a, b);
+    let runs = balanced_runs(a.rows(), (work.before[a.rows()] / TASK_CELLS).min(MOST_TASKS), |row| work.before[row]);
+    // Many terms may still fall on few cells, so a dense result is only tried where its memory is no concern.
+    let is_affordable = shape.cells() <= pool.budget().saturating_sub(pool.used()) / (4 * size_of::<f64>());
+    let result: Matrix =
+        if !shape.suits_sparse(work.least_nonzeros) || (is_affordable && !shape.suits_sparse(work.most_nonzeros)) {
+            dense_result(pool, a, b, &runs, symmetric)?.into()
+        } else {
+            drop(pool.reserve::<Entry>(work.least_nonzeros).map_err(|error| error.within(describe(shape)))?);
+            sparse_result(pool, a, b, &runs, &work).map_err(|error| error.within(describe(shape)))?.into()
+        };
+    // Turning a large sparse result dense could need more memory than there is.
+    if is_affordable { result.with_suitable_storage(pool) } else { Ok(result) }
+}
+
+fn describe(shape: Shape) -> String {
+    format!("cannot make a sparse {shape} product")
+}
+
+/// What the patterns of the operands tell about a product.
+struct Work {
+    /// The rows and terms before each row, and before the end.
+    before: Vec<usize>,
+    /// Bounds on the cells that have a term.
+    least_nonzeros: usize,
+    most_nonzeros: usize,
+}
+
+impl Work {
+    fn count(a: &Sparse, b: &Sparse) -> Self {
+        let mut work = Self { before: Vec::with_capacity(a.rows() + 1), least_nonzeros: 0, most_nonzeros: 0 };
+        work.before.push(0);
+        for row in 0..a.rows() {
+            let lengths = a.row(row).0.iter().map(|&step| b.entry_range(step as usize..step as usize + 1).len());
+            let (terms, longest) = lengths.fold((0, 0), |(terms, longest), len| (terms + len, len.max(longest)));
+            work.before.push(work.before[row] + 1 + terms);
+            work.least_nonzeros += longest;
+            work.most_nonzeros += b.cols().min(terms);
+        }
+        work
+    }
+
+    fn terms(&self, rows: Range<usize>) -> usize {
+        self.before[rows.end] - self.before[rows.start] - rows.len()
+    }
+}
+
+fn dense_result(pool: &Pool, a: &Sparse, b: &Sparse, runs: &[Range<usize>], symmetric: bool) -> Result<Dense> {
+    Dense::written(pool, Shape::new(a.rows(), b.cols()), |out| {
+        for_runs(out, b.cols(), runs, |rows, out| {
+            for (row, sums) in rows.zip(out.chunks_exact_mut(b.cols())) {
+                sums.fill(0.0);
+                let first_needed = if symmetric { row } else { 0 };
+                for (step, factor) in a.entries(row) {
+                    for (col, value) in b.entries(step).rev().take_while(|&(col, _)| col >= first_needed) {
+                        sums[col] += factor * value;
+                    }
+                }
+            }
+        });
+        if symmetric {
+            mirror_upper(out, a.rows());
+        }
+    })
+}
+
+fn sparse_result(pool: &Pool, a: &Sparse, b: &Sparse, runs: &[Range<usize>], work: &Work) -> Result<Sparse> {
+    let parts = parallel::map_ranges(runs.len(), 1, |task| {
+        let rows = runs[task.start].clone();
+        let mut part = Part { rows: SparseBuilder::new(b.cols()), entries: 0, reserved: 0, reservations: Vec::new() };
+        let mut sums = RowSums::new(pool, b.cols(), work.terms(rows.clone()))?;
+        for row in rows {
+            let written = sums.write_row(&mut part.rows, a, row, b);
+            part.count(pool, written)?;
+        }
+        Ok(part)
+    });
+    let parts: Vec<Part> = parts.into_iter().collect::<Result<_>>()?;
+    let joined =
+        pool.reserve::<Entry>(if parts.len() > 1 { parts.iter().map(|part| part.entries).sum() } else { 0 })?;
+    let (builders, reservations): (Vec<_>, Vec<_>) =
+        parts.into_iter().map(|part| (part.rows, part.reservations)).unzip();
+    let whole = SparseBuilder::concatenate(b.cols(), builders);
+    drop((joined, reservations));
+    whole.finish(pool)
+}
+
+/// A run of rows of the result, which claims memory ahead of its growth.
+struct Part {
+    rows: SparseBuilder,
+    entries: usize,
+    reserved: usize,
+    reservations: Vec<Reservation>,
+}
+
+impl Part {
+    fn count(&mut self, pool: &Pool, entries: usize) -> Result<()> {
+        self.entries += entries;
+        if self.entries > self.reserved {
+            let more = self.entries + self.entries / 4 - self.reserved;
+            self.reservations.push(pool.reserve::<Entry>(more)?);
+            self.reserved += more;
+        }
+        Ok(())
+    }
+}
+
+/// Where the terms of one row are summed. Both ways add them in the same order.
+enum RowSums {
+    /// A cell for each column, and the columns that are in use.
+    Spread { sums: Buffer, used: Vec<u32> },
+    /// The terms themselves, when there are too few to repay a cell for each column.
+    Listed { terms: Vec<(usize, f64)> },
+}
+
+impl RowSums {
+    fn new(pool: &Pool, cols: usize, terms: usize) -> Result<Self> {
+        Ok(if terms >= cols / 4 {
+            Self::Spread { sums: pool.zeros(cols)?, used: Vec::new() }
+        } else {
+            Self::Listed { terms: Vec::new() }
+        })
+    }
+
+    /// Adds one row of the product to `out`, and returns the most entries that it has.
+    fn write_row(&mut self, out: &mut SparseBuilder, a: &Sparse, row: usize, b: &Sparse) -> usize {
+        let all_terms =
+            a.entries(row).flat_map(|(step, factor)| b.entries(step).map(move |(col, value)| (col, factor * value)));
+        let mut written = 0;
+        let mut push = |col, value| {
+            out.push(col, value);
+            written += 1;
+        };
+        match self {
+            // A row of a selection or diagonal matrix has nothing to sum.
+            _ if a.row(row).0.len() <= 1 => all_terms.for_each(|(col, term)| push(col, term)),
+            Self::Spread { sums, used } => {
+                all_terms.for_each(|(col, term)| {
+                    if sums[col] == 0.0 {
+                        used.push(col as u32);
+                    }
+                    sums[col] += term;
+                });
+                used.sort_unstable();
+                // A column whose sum passed through zero is listed again, and is zero by then.
+                used.drain(..).for_each(|col| push(col as usize, std::mem::take(&mut sums[col as usize])));
+            }
+            Self::Listed { terms } => {
+                terms.clear();
+                terms.extend(all_terms);
+                terms.sort_by_key(|&(col, _)| col);
+                for same in terms.chunk_by(|x, y| x.0 == y.0) {
+                    push(same[0].0, same.iter().map(|&(_, term)| term).sum());
+                }
+            }
+        }
+        out.end_row();
+        written
+    }
+}

@@ -1,0 +1,106 @@
+//! A borrowed dense operand.
+
+use std::ops::Range;
+
+use crate::{Dense, Shape};
+
+/// A rectangle of borrowed cells. Transposing or cutting it copies nothing.
+///
+/// Every cell of the rectangle lies in the slice, and at least one of the two steps is 1.
+#[derive(Clone, Copy, Debug)]
+pub struct View<'a> {
+    cells: &'a [f64],
+    rows: usize,
+    cols: usize,
+    row_step: usize,
+    col_step: usize,
+}
+
+impl<'a> View<'a> {
+    /// Rows that follow each other without gaps.
+    #[inline]
+    pub fn new(cells: &'a [f64], rows: usize, cols: usize) -> Self {
+        Self::strided(cells, rows, cols, cols)
+    }
+
+    /// Rows that start `row_stride` cells apart.
+    #[inline]
+    pub fn strided(cells: &'a [f64], rows: usize, cols: usize, row_stride: usize) -> Self {
+        let span = if rows == 0 || cols == 0 { 0 } else { (rows - 1).saturating_mul(row_stride).saturating_add(cols) };
+        Self { cells: &cells[..span], rows, cols, row_step: row_stride, col_step: 1 }
+    }
+
+    #[inline]
+    pub fn of(dense: &'a Dense) -> Self {
+        Self::new(dense.cells(), dense.rows(), dense.cols())
+    }
+
+    /// The transpose.
+    #[inline]
+    pub fn t(self) -> Self {
+        Self { cells: self.cells, rows: self.cols, cols: self.rows, row_step: self.col_step, col_step: self.row_step }
+    }
+
+    /// Consecutive rows.
+    #[inline]
+    pub fn row_run(self, rows: Range<usize>) -> Self {
+        assert!(rows.start <= rows.end && rows.end <= self.rows, "the rows are not in the view");
+        let cells = if rows.is_empty() || self.cols == 0 { &[] } else { &self.cells[rows.start * self.row_step..] };
+        Self { cells, rows: rows.len(), ..self }
+    }
+
+    /// Consecutive columns.
+    #[inline]
+    pub fn col_run(self, cols: Range<usize>) -> Self {
+        self.t().row_run(cols).t()
+    }
+
+    #[inline]
+    pub fn rows(self) -> usize {
+        self.rows
+    }
+
+    #[inline]
+    pub fn cols(self) -> usize {
+        self.cols
+    }
+
+    #[inline]
+    pub fn shape(self) -> Shape {
+        Shape::new(self.rows, self.cols)
+    }
+
+    /// The cells from the first one on, gaps included.
+    #[inline]
+    pub(super) fn cells(self) -> &'a [f64] {
+        self.cells
+    }
+
+    #[inline]
+    pub(super) fn row_step(self) -> usize {
+        self.row_step
+    }
+
+    #[inline]
+    pub(super) fn col_step(self) -> usize {
+        self.col_step
+    }
+
+    /// Whether the cells of a row are neighbours in memory.
+    #[inline]
+    pub(super) fn has_whole_rows(self) -> bool {
+        self.col_step == 1 || self.cols == 1
+    }
+
+    /// One row of a view that [has whole rows](Self::has_whole_rows).
+    #[inline(always)]
+    pub(super) fn row(self, row: usize) -> &'a [f64] {
+        debug_assert!(self.has_whole_rows());
+        &self.cells[row * self.row_step..][..self.cols]
+    }
+
+    #[inline(always)]
+    pub(super) fn get(self, row: usize, col: usize) -> f64 {
+        self.cells[row * self.row_step + col * self.col_step]
+    }
+}
