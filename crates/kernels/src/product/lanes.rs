@@ -17,6 +17,9 @@ pub(super) trait Lanes: Copy {
     type Vector: bytemuck::Pod;
     const COUNT: usize;
     const REGISTERS: usize;
+    /// Whether [`Self::mul_add`] is just the AVX2 instruction.
+    #[cfg(target_arch = "x86_64")]
+    const IS_PLAIN_AVX2: bool;
 
     fn splat(self, value: f64) -> Self::Vector;
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
@@ -75,6 +78,8 @@ impl<S: Simd, const SKIPS_ZEROS: bool> Lanes for Instructions<S, SKIPS_ZEROS> {
     type Vector = S::f64s;
     const COUNT: usize = S::F64_LANES;
     const REGISTERS: usize = S::REGISTER_COUNT;
+    #[cfg(target_arch = "x86_64")]
+    const IS_PLAIN_AVX2: bool = S::F64_LANES == 4 && !SKIPS_ZEROS;
 
     #[inline(always)]
     fn splat(self, value: f64) -> S::f64s {
@@ -179,6 +184,8 @@ pub(super) fn lane_count() -> usize {
 
 /// The cells in one line of the cache.
 pub(super) const LINE: usize = 8;
+/// How many cells ahead of a stream the cache is filled: about what is read while memory answers.
+pub(super) const AHEAD: usize = 512;
 
 /// Asks for the cache line of `cells[at]`, which need not exist.
 #[inline(always)]

@@ -1,7 +1,7 @@
 //! The innermost loop of a dense product: a tile of the result, summed in registers.
 #![allow(unsafe_code)]
 
-use super::lanes::{LINE, Lanes, Zeros, dispatch, prefetch};
+use super::lanes::{AHEAD, LINE, Lanes, Zeros, dispatch, prefetch};
 use super::target::Target;
 use super::{Mode, View};
 
@@ -28,19 +28,22 @@ pub(super) struct Strips<'a> {
     depth_step: usize,
     /// The distance between strips, divided by the rows of one.
     start_step: usize,
+    /// How many rows ahead the cache is filled.
+    lead: usize,
 }
 
 impl<'a> Strips<'a> {
     pub fn in_place(a: View<'a>) -> Self {
         let (row_step, depth_step) = (a.row_step(), a.col_step());
-        Self { cells: a.cells(), rows: a.rows(), depth: a.cols(), row_step, depth_step, start_step: row_step }
+        let lead = if depth_step == 1 { (AHEAD / a.cols()).max(tile_rows()) } else { 2 * LINE };
+        Self { cells: a.cells(), rows: a.rows(), depth: a.cols(), row_step, depth_step, start_step: row_step, lead }
     }
 
     /// Whole strips that follow each other, each stored by columns.
     pub fn packed(cells: &'a [f64], rows: usize, depth: usize) -> Self {
         let height = tile_rows();
         assert_eq!(cells.len(), rows.next_multiple_of(height) * depth);
-        Self { cells, rows, depth, row_step: 1, depth_step: height, start_step: depth }
+        Self { cells, rows, depth, row_step: 1, depth_step: height, start_step: depth, lead: height }
     }
 }
 
@@ -95,18 +98,21 @@ fn tiles<L: Lanes, const ROWS: usize, const VECTORS: usize>(
         }
 
         let mut sums = [[lanes.zero(); VECTORS]; ROWS];
-        let mut right = panel.cells().as_ptr();
-        for step in 0..a.depth {
-            // SAFETY: this is row `step` of the panel, which has that many rows of `VECTORS` vectors.
-            let vectors = unsafe { right.cast::<[L::Vector; VECTORS]>().read_unaligned() };
-            right = right.wrapping_add(panel.row_step());
+        let mut at = Position { left, offset: 0, right: panel.cells().as_ptr() };
+        // Each group of steps asks for as many cells of a later strip as it reads of this one.
+        let (mut ahead, ahead_step) = ((top + a.lead) * a.start_step, a.row_step.max(a.depth_step));
+        for _ in 0..a.depth / ROWS {
             for row in 0..ROWS {
-                // SAFETY: the row is below `a.rows` and the step below `a.depth`; `Strips` holds all such cells.
-                let factor = lanes.splat(unsafe { *left[row].add(step * a.depth_step) });
-                for vector in 0..VECTORS {
-                    sums[row][vector] = lanes.mul_add(factor, vectors[vector], sums[row][vector]);
-                }
+                prefetch(a.cells, ahead + row * ahead_step);
+                // SAFETY: the two loops take `a.depth` steps through rows below `a.rows`. `Strips` holds all such
+                // cells, and the panel has that many rows of `VECTORS` vectors.
+                unsafe { at.step(lanes, &mut sums, a.depth_step, panel.row_step()) };
             }
+            ahead += ROWS * a.depth_step;
+        }
+        for _ in 0..a.depth % ROWS {
+            // SAFETY: as above.
+            unsafe { at.step(lanes, &mut sums, a.depth_step, panel.row_step()) };
         }
 
         for row in 0..ROWS {
@@ -115,6 +121,93 @@ fn tiles<L: Lanes, const ROWS: usize, const VECTORS: usize>(
             }
         }
     }
+}
+
+/// The cells that the next step of a tile reads: one of each row on the left, and a row on the right.
+struct Position<const ROWS: usize> {
+    left: [*const f64; ROWS],
+    offset: usize,
+    right: *const f64,
+}
+
+impl<const ROWS: usize> Position<ROWS> {
+    /// Adds the outer product of the cells to `sums`, and moves on.
+    ///
+    /// # Safety
+    /// The cells must be readable.
+    #[allow(clippy::needless_range_loop)]
+    #[inline(always)]
+    unsafe fn step<L: Lanes, const VECTORS: usize>(
+        &mut self,
+        lanes: L,
+        sums: &mut [[L::Vector; VECTORS]; ROWS],
+        left_step: usize,
+        right_step: usize,
+    ) {
+        let (offset, right) = (self.offset, self.right);
+        (self.offset, self.right) = (offset + left_step, right.wrapping_add(right_step));
+        #[cfg(target_arch = "x86_64")]
+        if const { L::IS_PLAIN_AVX2 && ROWS == 4 && VECTORS == 3 } {
+            // SAFETY: `lanes` proves the instructions, and the condition makes the casts keep the layout.
+            return unsafe { avx2_step(&mut *(&raw mut *sums).cast(), *(&raw const self.left).cast(), offset, right) };
+        }
+        // SAFETY: the caller's promise.
+        let vectors = unsafe { right.cast::<[L::Vector; VECTORS]>().read_unaligned() };
+        for row in 0..ROWS {
+            // SAFETY: the caller's promise.
+            let factor = lanes.splat(unsafe { *self.left[row].add(offset) });
+            for vector in 0..VECTORS {
+                sums[row][vector] = lanes.mul_add(factor, vectors[vector], sums[row][vector]);
+            }
+        }
+    }
+}
+
+/// A step of the full tile needs all 16 registers. Left to itself the compiler spills one sum, which halves the speed.
+///
+/// # Safety
+/// The processor must have AVX2 and FMA, and the cells must be readable.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma")]
+#[inline]
+unsafe fn avx2_step(sums: &mut [pulp::f64x4; 12], left: [*const f64; 4], offset: usize, right: *const f64) {
+    macro_rules! row {
+        ($left:literal, $first:literal, $second:literal, $third:literal) => {
+            concat!(
+                "vbroadcastsd ymm15, qword ptr [{",
+                $left,
+                "} + 8 * {offset}]\n",
+                "vfmadd231pd ymm",
+                $first,
+                ", ymm15, ymm12\n",
+                "vfmadd231pd ymm",
+                $second,
+                ", ymm15, ymm13\n",
+                "vfmadd231pd ymm",
+                $third,
+                ", ymm15, ymm14",
+            )
+        };
+    }
+    let mut held: [std::arch::x86_64::__m256d; 12] = bytemuck::cast(*sums);
+    // SAFETY: this reads the promised cells alone, and names every register that it changes.
+    unsafe {
+        std::arch::asm!(
+            "vmovupd ymm12, [{right}]",
+            "vmovupd ymm13, [{right} + 32]",
+            "vmovupd ymm14, [{right} + 64]",
+            row!(0, 0, 1, 2), row!(1, 3, 4, 5), row!(2, 6, 7, 8), row!(3, 9, 10, 11),
+            in(reg) left[0], in(reg) left[1], in(reg) left[2], in(reg) left[3],
+            offset = in(reg) offset, right = in(reg) right,
+            inout("ymm0") held[0], inout("ymm1") held[1], inout("ymm2") held[2],
+            inout("ymm3") held[3], inout("ymm4") held[4], inout("ymm5") held[5],
+            inout("ymm6") held[6], inout("ymm7") held[7], inout("ymm8") held[8],
+            inout("ymm9") held[9], inout("ymm10") held[10], inout("ymm11") held[11],
+            out("ymm12") _, out("ymm13") _, out("ymm14") _, out("ymm15") _,
+            options(nostack, readonly, preserves_flags),
+        );
+    }
+    *sums = bytemuck::cast(held);
 }
 
 /// Writes vectors to a row that ends in the last of them.

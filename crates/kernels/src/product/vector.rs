@@ -1,12 +1,10 @@
 //! Products with a vector. They are bound by memory, so each reads its matrix once, in the order it is stored.
 
-use super::lanes::{LINE, Lanes, Zeros, dispatch, prefetch};
+use super::lanes::{AHEAD, LINE, Lanes, Zeros, dispatch, prefetch};
 use super::{Mode, View};
 
 /// The rows whose dot products are summed side by side.
 pub(super) const DOT_ROWS: usize = 4;
-/// How many cells ahead of short rows the cache is filled. The processor does not see that they form one stream.
-const AHEAD: usize = 512;
 
 /// Multiplies `matrix`, which has whole rows, by a column.
 pub(super) fn row_dots(out: &mut [f64], matrix: View, vector: &[f64], mode: Mode, zeros: Zeros) {
