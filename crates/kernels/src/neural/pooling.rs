@@ -1,0 +1,219 @@
+//! The maximum or the average of each window.
+
+use std::ops::Range;
+
+use super::batch::{rows_per_task, write_runs};
+use super::{Axis, Geometry};
+use crate::simd::vectorized;
+use crate::{Dense, Matrix, Pool, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pooling {
+    /// Ignores the padding. NaN wins, and a window of nothing but padding gives the most negative finite double.
+    Max,
+    /// Counts the padding as zeros.
+    Average,
+}
+
+pub fn pool_forward(pool: &Pool, pooling: Pooling, geometry: &Geometry, images: &Matrix) -> Result<Dense> {
+    geometry.check_input(images.shape())?;
+    let (images, area) = (images.to_dense(pool)?, geometry.window_plane() as f64);
+    write_runs(pool, geometry.output_shape(geometry.channels), step(geometry), |rows, out| {
+        let cells = images.row_run(rows);
+        match pooling {
+            Pooling::Max if halves(geometry) => max_of_squares(cells, geometry.width.input, out),
+            Pooling::Max => for_windows(geometry, out.len(), |output, window| {
+                let runs = window.runs().map(|run| cells[run].iter().copied().fold(f64::NEG_INFINITY, larger));
+                out[output] = runs.reduce(larger).unwrap_or(f64::MIN);
+            }),
+            Pooling::Average => for_windows(geometry, out.len(), |output, window| {
+                out[output] = window.runs().fold(0.0, |sum, run| sum + cells[run].iter().sum::<f64>()) / area;
+            }),
+        }
+        Ok(())
+    })
+}
+
+/// The gradient of the images. That of a maximum goes to the first cell that has it, in row order.
+pub fn pool_backward(
+    pool: &Pool,
+    pooling: Pooling,
+    geometry: &Geometry,
+    images: &Matrix,
+    dout: &Matrix,
+) -> Result<Dense> {
+    geometry.check_input(images.shape())?;
+    geometry.check_output_gradient(dout.shape(), geometry.channels)?;
+    let (images, dout, area) = (images.to_dense(pool)?, dout.to_dense(pool)?, geometry.window_plane() as f64);
+    write_runs(pool, images.shape(), step(geometry), |rows, out| {
+        let (cells, gradients) = (images.row_run(rows.clone()), dout.row_run(rows));
+        if pooling == Pooling::Max && halves(geometry) {
+            route_in_squares(cells, gradients, geometry.width.input, out);
+            return Ok(());
+        }
+        out.fill(0.0);
+        for_windows(geometry, gradients.len(), |output, window| match pooling {
+            Pooling::Max => {
+                if let Some(winner) = window.first_maximum(cells) {
+                    out[winner] += gradients[output];
+                }
+            }
+            Pooling::Average => {
+                let share = gradients[output] / area;
+                window.runs().for_each(|run| out[run].iter_mut().for_each(|cell| *cell += share));
+            }
+        });
+        Ok(())
+    })
+}
+
+fn step(geometry: &Geometry) -> usize {
+    rows_per_task(geometry.images, geometry.patch().saturating_mul(geometry.output_plane()))
+}
+
+/// The part of a window that is not padding, among the rows of consecutive channels and images.
+struct Window {
+    rows: Range<usize>,
+    cols: Range<usize>,
+    width: usize,
+}
+
+impl Window {
+    fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+        let rows = if self.cols.is_empty() { 0..0 } else { self.rows.clone() };
+        rows.map(|row| row * self.width + self.cols.start..row * self.width + self.cols.end)
+    }
+
+    fn first_maximum(&self, cells: &[f64]) -> Option<usize> {
+        let mut winner = self.runs().next()?.start;
+        let mut best = cells[winner];
+        for run in self.runs() {
+            for (position, &cell) in run.clone().zip(&cells[run]) {
+                winner = std::hint::select_unpredictable(beats(cell, best), position, winner);
+                best = larger(best, cell);
+            }
+        }
+        Some(winner)
+    }
+}
+
+/// Calls `visit` with the number and the window of each of `outputs` cells, which fill whole channels.
+fn for_windows(geometry: &Geometry, outputs: usize, mut visit: impl FnMut(usize, Window)) {
+    let (height, width) = (geometry.height, geometry.width);
+    let (out_height, out_width) = (height.output(), width.output());
+    for plane in 0..outputs / (out_height * out_width) {
+        for out_row in 0..out_height {
+            let (rows, top) = (height.covered(out_row), plane * height.input);
+            for out_col in 0..out_width {
+                let window =
+                    Window { rows: top + rows.start..top + rows.end, cols: width.covered(out_col), width: width.input };
+                visit((plane * out_height + out_row) * out_width + out_col, window);
+            }
+        }
+    }
+}
+
+/// Whether the windows are 2 x 2 and tile the image, as in most networks.
+fn halves(geometry: &Geometry) -> bool {
+    let halves = |axis: Axis| (axis.window, axis.stride, axis.padding) == (2, 2, 0) && axis.input.is_multiple_of(2);
+    halves(geometry.height) && halves(geometry.width)
+}
+
+/// All ones if `holds`. Which cell of a window wins is unpredictable, so masks take the place of branches.
+#[inline(always)]
+fn mask(holds: bool) -> u64 {
+    u64::from(holds).wrapping_neg()
+}
+
+/// NaN if either is.
+#[inline(always)]
+fn larger(a: f64, b: f64) -> f64 {
+    f64::from_bits((if a > b { a } else { b }).to_bits() | mask(a.is_nan()))
+}
+
+#[inline(always)]
+fn beats(later: f64, earlier: f64) -> bool {
+    (later > earlier) | (later.is_nan() & !earlier.is_nan())
+}
+
+vectorized! {
+    fn max_of_squares(cells: &[f64], width: usize, out: &mut [f64]) {
+        for (rows, out) in cells.chunks_exact(2 * width).zip(out.chunks_exact_mut(width / 2)) {
+            let (top, bottom) = rows.split_at(width);
+            for (out, (&[a, b], &[c, d])) in out.iter_mut().zip(top.as_chunks().0.iter().zip(bottom.as_chunks().0)) {
+                *out = larger(larger(a, c), larger(b, d));
+            }
+        }
+    }
+}
+
+vectorized! {
+    fn route_in_squares(cells: &[f64], gradients: &[f64], width: usize, out: &mut [f64]) {
+        let bands = cells.chunks_exact(2 * width).zip(out.chunks_exact_mut(2 * width));
+        for ((rows, out), gradients) in bands.zip(gradients.chunks_exact(width / 2)) {
+            let ((top, bottom), (out_top, out_bottom)) = (rows.split_at(width), out.split_at_mut(width));
+            let squares = top.as_chunks().0.iter().zip(bottom.as_chunks().0).zip(gradients);
+            let outs = out_top.as_chunks_mut().0.iter_mut().zip(out_bottom.as_chunks_mut().0);
+            for (((&[a, b], &[c, d]), gradient), (out_top, out_bottom)) in squares.zip(outs) {
+                let (low, top_right, low_right) = (mask(beats(larger(c, d), larger(a, b))), mask(beats(b, a)), mask(beats(d, c)));
+                let (upper, lower) = (gradient.to_bits() & !low, gradient.to_bits() & low);
+                *out_top = [f64::from_bits(upper & !top_right), f64::from_bits(upper & top_right)];
+                *out_bottom = [f64::from_bits(lower & !low_right), f64::from_bits(lower & low_right)];
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::neural::testing::{assert_gradient, axis, dot, random};
+
+    fn forward(pooling: Pooling, geometry: &Geometry, images: &Dense) -> Dense {
+        pool_forward(&Pool::for_tests(), pooling, geometry, &images.clone().into()).unwrap()
+    }
+
+    fn backward(pooling: Pooling, geometry: &Geometry, images: &Dense, dout: &Dense) -> Dense {
+        pool_backward(&Pool::for_tests(), pooling, geometry, &images.clone().into(), &dout.clone().into()).unwrap()
+    }
+
+    #[test]
+    fn padding_is_ignored_by_the_maximum_and_zero_to_the_average() {
+        let geometry = Geometry::new(1, 1, axis(1, 1, 1, 0), axis(2, 2, 1, 2)).unwrap();
+        let image = Dense::from_rows(&[[-4.0, -2.0]]);
+        assert_eq!(forward(Pooling::Max, &geometry, &image).cells(), [f64::MIN, -4.0, -2.0, -2.0, f64::MIN]);
+        assert_eq!(forward(Pooling::Average, &geometry, &image).cells(), [0.0, -2.0, -3.0, -1.0, 0.0]);
+    }
+
+    #[test]
+    fn the_first_maximum_or_nan_wins_in_both_kernels() {
+        let values = [0.0, 1.0, f64::NAN];
+        for stride in [1, 2] {
+            let geometry = Geometry::new(1, 1, axis(2, 2, stride, 0), axis(2, 2, stride, 0)).unwrap();
+            for case in 0..81 {
+                let ranks = [case % 3, case / 3 % 3, case / 9 % 3, case / 27];
+                let winner = ranks.iter().position(|rank| Some(rank) == ranks.iter().max()).unwrap();
+                let image = Dense::from_rows(&[ranks.map(|rank| values[rank])]);
+                assert_eq!(
+                    forward(Pooling::Max, &geometry, &image).cells()[0].to_string(),
+                    image.cells()[winner].to_string()
+                );
+                let routed = backward(Pooling::Max, &geometry, &image, &Dense::from_rows(&[[7.0]]));
+                assert_eq!(routed.cells(), [0, 1, 2, 3].map(|cell| if cell == winner { 7.0 } else { 0.0 }));
+            }
+        }
+    }
+
+    #[test]
+    fn the_gradients_are_the_slopes() {
+        for (height, width) in [(axis(4, 2, 2, 0), axis(6, 2, 2, 0)), (axis(5, 3, 1, 1), axis(4, 2, 3, 1))] {
+            let geometry = Geometry::new(2, 2, height, width).unwrap();
+            let (images, dout) =
+                (random(2, geometry.input_shape().cols, 1), random(2, geometry.output_shape(2).cols, 2));
+            for pooling in [Pooling::Max, Pooling::Average] {
+                let loss = |images: &Dense| dot(&forward(pooling, &geometry, images), &dout);
+                assert_gradient(backward(pooling, &geometry, &images, &dout).cells(), &images, loss);
+            }
+        }
+    }
+}
