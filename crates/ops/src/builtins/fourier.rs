@@ -1,3 +1,95 @@
-use crate::Builtin;
+//! Fourier transforms.
 
-pub const BUILTINS: &[Builtin] = &[];
+use ferrodml_kernels::fft::{self, Direction, Signal, Spectrum};
+use ferrodml_kernels::{Pool, Result};
+use smallvec::smallvec;
+
+use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Value};
+
+const REAL: &[Param] = &[Param::required("X")];
+const COMPLEX: &[Param] = &[Param::required("re"), Param::optional("im")];
+const PARTS: &[&str] = &["re", "im"];
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: Signature::new(
+            "fft",
+            REAL,
+            "The two-dimensional Fourier transform of a real matrix, unscaled, as its real and its imaginary part. \
+             Both sides must be powers of two.",
+        )
+        .returning(PARTS),
+        effects: Effects::pure,
+        facts: same_shapes,
+        run: |call| transform(call, fft::two_dimensional, Direction::Forward),
+    },
+    Builtin {
+        signature: Signature::new(
+            "ifft",
+            COMPLEX,
+            "The inverse of `fft`, which divides by the number of cells. `im` is zero if left out.",
+        )
+        .returning(PARTS),
+        effects: Effects::pure,
+        facts: same_shapes,
+        run: |call| transform(call, fft::two_dimensional, Direction::Inverse),
+    },
+    Builtin {
+        signature: Signature::new(
+            "fft_linearized",
+            REAL,
+            "The Fourier transform of each row, unscaled. The number of columns must be a power of two.",
+        )
+        .returning(PARTS),
+        effects: Effects::pure,
+        facts: same_shapes,
+        run: |call| transform(call, fft::of_rows, Direction::Forward),
+    },
+    Builtin {
+        signature: Signature::new(
+            "ifft_linearized",
+            COMPLEX,
+            "The inverse of `fft_linearized`, which divides by the number of columns. `im` is zero if left out.",
+        )
+        .returning(PARTS),
+        effects: Effects::pure,
+        facts: same_shapes,
+        run: |call| transform(call, fft::of_rows, Direction::Inverse),
+    },
+    Builtin {
+        signature: Signature::new(
+            "stft",
+            &[Param::required("re"), Param::required("im"), Param::required("window"), Param::optional("overlap")],
+            "The Fourier transforms of windows along each row, side by side. A real signal is given as \
+             `stft(re, window, overlap)`. The window is a power of two and is not tapered; each starts \
+             `window - overlap` cells after the one before, and the last is filled with zeros.",
+        )
+        .returning(PARTS),
+        effects: Effects::pure,
+        facts: |args| smallvec![Facts::matrix(args[0].rows, Size::Unknown); 2],
+        run: short_time,
+    },
+];
+
+fn same_shapes(args: &[Facts]) -> Results<Facts> {
+    smallvec![args[0].matrix_of_same_shape(); 2]
+}
+
+fn transform(
+    call: &Call,
+    kernel: fn(&Pool, Signal, Direction) -> Result<Spectrum>,
+    direction: Direction,
+) -> Result<Results> {
+    let (real, imaginary) = (call.dense(0)?, call.optional(1, Call::dense)?);
+    let spectrum = kernel(call.pool, Signal { real: &real, imaginary: imaginary.as_ref() }, direction)?;
+    Ok(spectrum.into_iter().map(Value::from).collect())
+}
+
+fn short_time(call: &mut Call) -> Result<Results> {
+    if !call.is_given(3) && call.args[1].is_scalar() {
+        call.args[1..].rotate_right(1);
+    }
+    let (real, imaginary) = (call.dense(0)?, call.optional(1, Call::dense)?);
+    let signal = Signal { real: &real, imaginary: imaginary.as_ref() };
+    Ok(fft::short_time(call.pool, signal, call.size(2)?, call.size(3)?)?.into_iter().map(Value::from).collect())
+}

@@ -1,0 +1,55 @@
+//! Reading the geometry of convolution and pooling from a call.
+
+use ferrodml_kernels::neural::{self, Axis, Convolution, Geometry, Pooling};
+use ferrodml_kernels::{MAX_EXTENT, Result, bail, error};
+
+use crate::{Call, Results, Value, one};
+
+pub fn convolution(call: &Call) -> Result<Convolution> {
+    let [filters, _, height, width] = sizes(call, 3, ["K", "C", "R", "S"])?;
+    Convolution::new(geometry(call, 2, [height, width])?, filters)
+}
+
+pub fn pool(call: &Call, pooling: Pooling) -> Result<Results> {
+    let geometry = geometry(call, 1, sizes(call, 2, ["R", "S"])?)?;
+    Ok(one(neural::pool_forward(call.pool, pooling, &geometry, call.matrix(0)?)?))
+}
+
+pub fn pool_backward(call: &Call, pooling: Pooling) -> Result<Results> {
+    let geometry = geometry(call, 2, sizes(call, 3, ["R", "S"])?)?;
+    Ok(one(neural::pool_backward(call.pool, pooling, &geometry, call.matrix(0)?, call.matrix(1)?)?))
+}
+
+/// From `first` on, the arguments are the input's shape, the window's, the stride and the padding.
+fn geometry(call: &Call, first: usize, window: [usize; 2]) -> Result<Geometry> {
+    let [images, channels, input @ ..] = sizes(call, first, ["N", "C", "H", "W"])?;
+    let (stride, padding) = (sizes(call, first + 2, ["sh", "sw"])?, sizes(call, first + 3, ["ph", "pw"])?);
+    let axis =
+        |side: usize| Axis { input: input[side], window: window[side], stride: stride[side], padding: padding[side] };
+    Geometry::new(images, channels, axis(0), axis(1))
+}
+
+/// An argument such as `stride=[1,1]`.
+fn sizes<const COUNT: usize>(call: &Call, position: usize, names: [&str; COUNT]) -> Result<[usize; COUNT]> {
+    let items = match &call.args[position] {
+        Value::List(list) if list.items.len() == COUNT => &list.items,
+        other => {
+            let (label, form) = (call.label(position), names.join(","));
+            bail!(Type, "{label} must be {COUNT} numbers in brackets, `[{form}]`, but is {}", other.describe());
+        }
+    };
+    let mut sizes = [0; COUNT];
+    for ((size, item), name) in sizes.iter_mut().zip(items).zip(names) {
+        let whole =
+            item.whole_number().and_then(|whole| usize::try_from(whole).ok()).filter(|&whole| whole <= MAX_EXTENT);
+        *size = whole.ok_or_else(|| {
+            error!(
+                Value,
+                "{name} in {} must be a number from 0 to {MAX_EXTENT}, but is {}",
+                call.label(position),
+                item.describe()
+            )
+        })?;
+    }
+    Ok(sizes)
+}
