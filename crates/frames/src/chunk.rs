@@ -51,6 +51,10 @@ impl Chunk {
         size_of_val(&self.words[..]) + self.text.len() + self.nulls.len()
     }
 
+    pub fn has_held_nulls(&self) -> bool {
+        !self.nulls.is_empty()
+    }
+
     #[inline(always)]
     pub fn get(&self, index: usize) -> Cell<'_> {
         let word = self.words[index];

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ferrodml_kernels::{Pool, Result};
+use ferrodml_kernels::{Error, Pool, Result};
 
 use crate::chunk::{CHUNK_CELLS, Chunk};
 use crate::{Cell, ColumnBuilder, ColumnType};
@@ -104,6 +104,29 @@ impl Column {
         self.cells().any(Cell::is_null)
     }
 
+    /// What a cell becomes when its value is taken away. A typed column has no nulls unless it was made with some.
+    pub fn blank(&self) -> Cell<'static> {
+        if self.chunks.iter().any(|(_, chunk)| chunk.has_held_nulls()) { Cell::Null } else { Cell::missing(self.kind) }
+    }
+
+    /// A column of the same type and metadata that holds `cells`.
+    pub(crate) fn with_cells<'a>(&self, cells: impl IntoIterator<Item = Cell<'a>>) -> Result<Self> {
+        Ok(Self { metadata: self.metadata.clone(), ..Self::from_cells(&self.pool, self.kind, cells)? })
+    }
+
+    /// Writes the cells from row `first` on into `out`, each as `number` makes it. An error names the row.
+    pub(crate) fn write_numbers(
+        &self,
+        first: usize,
+        out: &mut [f64],
+        mut number: impl FnMut(Cell) -> Result<f64>,
+    ) -> Result<()> {
+        self.cells_in(first..first + out.len()).enumerate().try_for_each(|(index, cell)| {
+            out[index] = number(cell).map_err(|error| in_row(error, first + index))?;
+            Ok(())
+        })
+    }
+
     /// Converts `cell` to the column's type and stores it at `row`, which must be in range.
     pub fn set(&mut self, row: usize, cell: Cell) -> Result<()> {
         let position = self.chunk_of(row);
@@ -140,7 +163,7 @@ impl Column {
         }
         let mut builder = ColumnBuilder::new(&self.pool, kind);
         for (row, cell) in self.cells().enumerate() {
-            builder.push(cell).map_err(|error| error.within(format_args!("row {}", row + 1)))?;
+            builder.push(cell).map_err(|error| in_row(error, row))?;
         }
         Ok(Self { metadata: self.metadata, ..builder.finish()? })
     }
@@ -181,6 +204,10 @@ impl Column {
             (from < to).then(|| (chunk, from - start..to - start))
         })
     }
+}
+
+pub(crate) fn in_row(error: Error, row: usize) -> Error {
+    error.within(format_args!("row {}", row + 1))
 }
 
 impl fmt::Debug for Column {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use ferrodml_kernels::{Result, Shape, bail};
+use ferrodml_kernels::{Pool, Result, Shape, bail};
 
-use crate::{Cell, Column, Metadata};
+use crate::tasks::each_index;
+use crate::{Cell, Column, ColumnType, Metadata};
 
 /// A table of named, typed columns. A clone shares the cells and behaves as a copy.
 #[derive(Clone, Debug)]
@@ -76,6 +77,42 @@ impl Frame {
     /// Converts `cell` to the column's type and stores it. The position must be in range.
     pub fn set(&mut self, row: usize, col: usize, cell: Cell) -> Result<()> {
         self.columns[col].set(row, cell).map_err(|error| error.within(self.column_label(col)))
+    }
+
+    /// One row of text, with default names.
+    pub fn of_texts<T: AsRef<str>>(pool: &Pool, texts: impl IntoIterator<Item = T>) -> Result<Self> {
+        let column = |text: T| Column::from_cells(pool, ColumnType::String, [Cell::Text(text.as_ref())]);
+        Self::new(1, texts.into_iter().map(column).collect::<Result<_>>()?)
+    }
+
+    /// Fails unless the pool has room for a frame of this shape. Small columns are not counted one by one, so a frame
+    /// whose shape comes from a script needs this check before it is made.
+    pub fn check_room(pool: &Pool, shape: Shape) -> Result<()> {
+        const WORDS_PER_COLUMN: usize = 48;
+        let words = (shape.checked()?.rows + WORDS_PER_COLUMN).saturating_mul(shape.cols);
+        pool.reserve::<u64>(words).map(drop)
+    }
+
+    /// The results of `work` on each column, in parallel for a large frame. An error names the first column that fails.
+    pub(crate) fn each_column<T: Send>(&self, work: impl Fn(usize, &Column) -> Result<T> + Sync) -> Result<Vec<T>> {
+        each_index(self.cols(), self.rows, |col| {
+            work(col, &self.columns[col]).map_err(|error| error.within(self.column_label(col)))
+        })
+    }
+
+    /// A frame with the same names and what `work` makes of each column.
+    pub(crate) fn map_columns(
+        &self,
+        rows: usize,
+        work: impl Fn(usize, &Column) -> Result<Column> + Sync,
+    ) -> Result<Self> {
+        Self::named(rows, self.names.clone(), self.each_column(work)?)
+    }
+
+    pub(crate) fn replace_column(&mut self, col: usize, mut column: Column) {
+        debug_assert_eq!(column.len(), self.rows);
+        column.metadata = std::mem::take(&mut self.columns[col].metadata);
+        self.columns[col] = column;
     }
 
     /// A column as a message names it: ``column 2 (`age`)``.

@@ -3,13 +3,24 @@
 //! Positions count from 0. A [`Column`] is a list of shared chunks, so selecting, joining and copying columns moves no
 //! cells, and changing a cell copies one chunk at most.
 
+pub mod bind;
 mod builder;
 mod cell;
 mod chunk;
+pub mod clean;
 mod column;
 mod column_type;
+pub mod compare;
+pub mod convert;
+pub mod display;
 mod frame;
+mod java;
 pub mod json;
+pub mod schema;
+pub mod select;
+mod tasks;
+#[cfg(test)]
+mod testing;
 
 pub use builder::ColumnBuilder;
 pub use cell::Cell;

@@ -1,0 +1,72 @@
+//! Joining frames side by side, or one below another.
+
+use ferrodml_kernels::{Result, Shape, bail};
+use rustc_hash::FxHashSet;
+
+use crate::{Column, ColumnType, Frame};
+
+/// The columns of all frames. They keep their names unless a name repeats.
+pub fn columns(frames: &[&Frame]) -> Result<Frame> {
+    let rows = frames.first().map_or(0, |first| first.rows());
+    if let Some(other) = frames.iter().find(|frame| frame.rows() != rows) {
+        bail!(Shape, "frames side by side need equally many rows, but are {} and {}", frames[0].shape(), other.shape());
+    }
+    let all = || frames.iter().flat_map(|frame| frame.columns());
+    if let Some(first) = all().next() {
+        // The cells are shared, so only the columns themselves need room.
+        Frame::check_room(first.pool(), Shape::new(0, frames.iter().map(|frame| frame.cols()).sum()))?;
+    }
+    let names = || frames.iter().flat_map(|frame| frame.names());
+    let mut seen = FxHashSet::default();
+    if names().all(|name| seen.insert(name)) {
+        Frame::named(rows, names().cloned().collect(), all().cloned().collect())
+    } else {
+        Frame::new(rows, all().cloned().collect())
+    }
+}
+
+/// The rows of all frames, under the names of the first. Each column takes the widest of its types.
+pub fn rows(frames: &[&Frame]) -> Result<Frame> {
+    let Some(first) = frames.first() else { return Frame::new(0, Vec::new()) };
+    if let Some(other) = frames.iter().find(|frame| frame.cols() != first.cols()) {
+        let (upper, lower) = (first.shape(), other.shape());
+        bail!(Shape, "frames one below another need equally many columns, but are {upper} and {lower}");
+    }
+    let shape = Shape::new(frames.iter().map(|frame| frame.rows()).sum(), first.cols()).checked()?;
+    if let Some(column) = first.columns().first() {
+        Frame::check_room(column.pool(), shape)?;
+    }
+    first.map_columns(shape.rows, |col, top| {
+        let parts = frames.iter().map(|frame| frame.column(col));
+        let kind = parts.clone().map(Column::kind).fold(top.kind(), ColumnType::widen);
+        let mut joined = Column::concatenate(top.pool(), kind, parts.cloned())?;
+        joined.metadata = top.metadata.clone();
+        Ok(joined)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ColumnType::*;
+    use crate::select;
+    use crate::testing::{frame, kinds, lines, typed};
+
+    #[test]
+    fn names_are_reset_only_when_one_repeats() {
+        let table = frame(&[["a", "b"]]);
+        let second = select::part(&table, 0..1, &[1]).unwrap();
+        assert_eq!(&*columns(&[&second, &frame(&[["c"]])]).unwrap().names()[0], "C2");
+        assert!(columns(&[&second, &table]).unwrap().has_default_names());
+        assert!(columns(&[&table, &frame(&[["a"], ["b"]])]).is_err());
+    }
+
+    #[test]
+    fn stacked_columns_widen() {
+        let upper = typed([Boolean, Int64, Fp64], &[["t", "3", "2.5"]]);
+        let lower = typed([Int32, Fp64, String], &[["7", "0.5", "x"]]);
+        let both = rows(&[&upper, &lower]).unwrap();
+        assert_eq!(lines(&both), ["1|3.0|2.5", "7|0.5|x"]);
+        assert_eq!(kinds(&both), [Int32, Fp64, String]);
+    }
+}

@@ -1,0 +1,52 @@
+//! Parallel work that can fail. The error is that of the first piece in order, whatever the number of threads.
+
+use std::ops::Range;
+
+use ferrodml_kernels::{Pool, Result, parallel};
+use rayon::prelude::*;
+
+use crate::{Column, ColumnBuilder, ColumnType, Frame};
+
+/// The results of `work` on `0..count`, where each call touches about `cost` cells.
+pub fn each_index<T: Send>(count: usize, cost: usize, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let step = parallel::rows_per_task(cost);
+    if count <= step {
+        return (0..count).map(work).collect();
+    }
+    let runs = parallel::map_ranges(count, step, |run| run.map(&work).collect::<Result<Vec<T>>>());
+    Ok(runs.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+/// Calls `work(first_row, cells)` on runs of `step` rows of `out`, which has `width` cells in a row.
+pub fn each_run(
+    out: &mut [f64],
+    width: usize,
+    step: usize,
+    work: impl Fn(usize, &mut [f64]) -> Result<()> + Sync,
+) -> Result<()> {
+    if out.len() <= step * width {
+        return work(0, out);
+    }
+    let failure = |(run, cells)| work(run * step, cells).err();
+    out.par_chunks_mut(step * width).enumerate().find_map_first(failure).map_or(Ok(()), Err)
+}
+
+/// A frame of the rows that `write` adds to one builder for each column, for runs of `0..count` in turn.
+pub fn build_rows(
+    pool: &Pool,
+    kinds: &[ColumnType],
+    count: usize,
+    write: impl Fn(Range<usize>, &mut [ColumnBuilder]) -> Result<()> + Sync,
+) -> Result<Frame> {
+    // Shorter runs would give chunks that are too small for the pool to count.
+    const RUN: usize = 4096;
+    let runs = parallel::map_ranges(count, RUN, |run| {
+        let mut builders: Vec<_> = kinds.iter().map(|&kind| ColumnBuilder::new(pool, kind)).collect();
+        write(run, &mut builders)?;
+        builders.into_iter().map(ColumnBuilder::finish).collect::<Result<Vec<_>>>().map(Vec::into_iter)
+    });
+    let mut runs = runs.into_iter().collect::<Result<Vec<_>>>()?;
+    let next_column = |&kind| Column::concatenate(pool, kind, runs.iter_mut().flat_map(Iterator::next));
+    let columns = kinds.iter().map(next_column).collect::<Result<Vec<_>>>()?;
+    Frame::new(columns.first().map_or(0, Column::len), columns)
+}
