@@ -1,1 +1,191 @@
+//! Seeded random matrices and samples. A seed gives the values that it gives in SystemDS.
+//!
+//! A matrix is cut into tiles with a seed each, so the tiles can be drawn in any order and on any thread.
 
+mod generators;
+mod normal;
+mod poisson;
+mod sample;
+mod tile;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+pub use sample::{Sampling, sample};
+
+use self::generators::Well;
+use self::tile::{SIDE, Tile};
+use crate::parallel::{self, TASK_CELLS};
+use crate::{Dense, Matrix, Pool, Result, Shape, Sparse, SparseBuilder, bail};
+
+/// Every tile takes time, even an empty one.
+const MOST_TILES: usize = 1 << 32;
+
+/// Where the values of a random matrix come from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Density {
+    Uniform {
+        min: f64,
+        max: f64,
+    },
+    Normal,
+    Poisson {
+        mean: f64,
+    },
+    /// Between 0 and 1, from a counter-based generator.
+    CounterUniform,
+    CounterNormal,
+}
+
+/// All that decides the cells of a random matrix.
+#[derive(Clone, Copy, Debug)]
+pub struct Recipe {
+    pub shape: Shape,
+    pub density: Density,
+    /// The chance that a cell gets a value, and does not stay zero.
+    pub sparsity: f64,
+    pub seed: i64,
+}
+
+impl Recipe {
+    pub fn draw(&self, pool: &Pool) -> Result<Matrix> {
+        self.check()?;
+        let expected = (self.sparsity * self.shape.cells() as f64) as usize;
+        match self.density {
+            _ if self.sparsity == 0.0 || self.shape.cells() == 0 => Matrix::zeros(pool, self.shape),
+            Density::Uniform { min, max } if min == max && (min == 0.0 || self.sparsity == 1.0) => {
+                Matrix::filled(pool, self.shape, min)
+            }
+            _ if self.shape.suits_sparse(expected) => Ok(self.draw_sparse(pool, expected)?.into()),
+            _ => Ok(self.draw_dense(pool)?.into()),
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        let sparsity = self.sparsity;
+        self.shape.checked()?;
+        if !(0.0..=1.0).contains(&sparsity) {
+            bail!(Value, "the sparsity must be between 0 and 1, but is {sparsity}");
+        }
+        match self.density {
+            Density::Poisson { mean } if !(mean > 0.0 && mean <= poisson::LARGEST_MEAN) => {
+                bail!(Value, "lambda must be above 0 and at most {:e}, but is {mean:?}", poisson::LARGEST_MEAN)
+            }
+            Density::CounterUniform | Density::CounterNormal if sparsity > 0.0 && sparsity < 1.0 => {
+                bail!(Value, "a counter-based density needs a sparsity of 1, but it is {sparsity}")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn tiles_across(&self) -> usize {
+        self.shape.cols.div_ceil(SIDE)
+    }
+
+    /// How many rows make one task, as whole bands of tiles, and the source of tile seeds at the start of each task.
+    fn tasks(&self) -> (usize, Vec<Well>) {
+        let bands = TASK_CELLS.div_ceil(SIDE * self.shape.cols);
+        let mut seeds = Well::for_tile_seeds(self.seed);
+        let mut starts = vec![seeds.clone()];
+        for _ in 1..self.shape.rows.div_ceil(bands * SIDE) {
+            (0..bands * self.tiles_across()).for_each(|_| _ = seeds.long());
+            starts.push(seeds.clone());
+        }
+        (bands * SIDE, starts)
+    }
+
+    /// The tiles of each band in `rows`, from left to right.
+    fn bands(&self, rows: Range<usize>, mut seeds: Well) -> impl Iterator<Item = Vec<Tile<'_>>> {
+        rows.step_by(SIDE).map(move |top| {
+            (0..self.shape.cols).step_by(SIDE).map(|left| Tile { recipe: self, top, left, seed: seeds.long() }).collect()
+        })
+    }
+
+    fn draw_dense(&self, pool: &Pool) -> Result<Dense> {
+        let cols = self.shape.cols;
+        Dense::written(pool, self.shape, |cells| {
+            let (step, starts) = self.tasks();
+            let run = |(task, cells): (usize, &mut [f64])| {
+                let bands = self.bands(task * step..task * step + cells.len() / cols, starts[task].clone());
+                bands.zip(cells.chunks_mut(SIDE * cols)).for_each(|(tiles, band)| fill_band(&tiles, band, cols));
+            };
+            if cells.len() < 2 * TASK_CELLS || starts.len() == 1 {
+                cells.chunks_mut(step * cols).enumerate().for_each(run);
+            } else {
+                cells.par_chunks_mut(step * cols).enumerate().for_each(run);
+            }
+        })
+    }
+
+    fn draw_sparse(&self, pool: &Pool, expected: usize) -> Result<Sparse> {
+        let shape = self.shape;
+        let refusal = |error: crate::Error| error.within(format!("cannot make a sparse {shape} matrix"));
+        drop(pool.reserve::<Entry>(expected.saturating_add(shape.rows / 2)).map_err(refusal)?);
+        if shape.rows.div_ceil(SIDE) * self.tiles_across() > MOST_TILES {
+            bail!(Limit, "a random matrix of {shape} is too large: the limit is {} cells", MOST_TILES * SIDE * SIDE);
+        }
+        let (step, starts) = self.tasks();
+        Sparse::from_row_runs(pool, shape, step, |rows, out| {
+            self.bands(rows.clone(), starts[rows.start / step].clone()).for_each(|tiles| push_band(&tiles, out));
+        })
+    }
+}
+
+fn fill_band(tiles: &[Tile], band: &mut [f64], cols: usize) {
+    if let [tile] = tiles {
+        return tile.fill(&mut [band]);
+    }
+    let is_small = band.len() < 2 * TASK_CELLS;
+    let mut rows_of_tiles: Vec<Vec<&mut [f64]>> = tiles.iter().map(|_| Vec::new()).collect();
+    for row in band.chunks_mut(cols) {
+        rows_of_tiles.iter_mut().zip(row.chunks_mut(SIDE)).for_each(|(rows, part)| rows.push(part));
+    }
+    if is_small {
+        tiles.iter().zip(&mut rows_of_tiles).for_each(|(tile, rows)| tile.fill(rows));
+    } else {
+        tiles.par_iter().zip(&mut rows_of_tiles).for_each(|(tile, rows)| tile.fill(rows));
+    }
+}
+
+/// A drawn cell. Its row counts from the top of its band.
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    row: u32,
+    col: u32,
+    value: f64,
+}
+
+fn push_band(tiles: &[Tile], out: &mut SparseBuilder) {
+    let first = &tiles[0];
+    let cells_per_tile = (first.recipe.sparsity * first.shape().cells() as f64) as usize;
+    let parts = parallel::map_ranges(tiles.len(), parallel::rows_per_task(cells_per_tile), |range| {
+        let mut entries = Vec::new();
+        for tile in &tiles[range] {
+            let (left, width) = (tile.left as u32, tile.shape().cols as u32);
+            tile.scatter(|cell, value| entries.push(Entry { row: cell / width, col: left + cell % width, value }));
+        }
+        entries
+    });
+
+    // A counting sort by row keeps the columns of each row in order.
+    let mut ends = vec![0; first.shape().rows];
+    parts.iter().flatten().for_each(|entry| ends[entry.row as usize] += 1);
+    let mut total = 0;
+    for end in &mut ends {
+        total += std::mem::replace(end, total);
+    }
+    let mut sorted = vec![Entry::default(); total];
+    for entry in parts.into_iter().flatten() {
+        sorted[ends[entry.row as usize]] = entry;
+        ends[entry.row as usize] += 1;
+    }
+    let mut start = 0;
+    for end in ends {
+        sorted[start..end].iter().for_each(|entry| out.push(entry.col as usize, entry.value));
+        out.end_row();
+        start = end;
+    }
+}
+
+#[cfg(test)]
+mod tests;
