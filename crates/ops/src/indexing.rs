@@ -108,7 +108,7 @@ fn resolve_both(shape: Shape, rows: Selection, cols: Selection) -> Result<(Range
 }
 
 /// A list counts as a column, whose elements may also be picked by name.
-fn resolve_in_list(list: &List, rows: Selection, cols: Selection) -> Result<Range<usize>> {
+pub(crate) fn resolve_in_list(list: &List, rows: Selection, cols: Selection) -> Result<Range<usize>> {
     resolve(cols, 1, Axis::Cols).map_err(|error| error.with_help("a list takes one index: `L[i]`"))?;
     let len = list.items.len();
     span(rows, len, "element", |index| match (index, &list.names) {

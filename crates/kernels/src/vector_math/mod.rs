@@ -23,7 +23,7 @@ use crate::simd::vectorized;
 const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() & !0xfff);
 const LN_2_LOW: f64 = (LN_2 - LN_2_HIGH) + 2.319_046_813_846_299_6e-17;
 /// Adding this rounds a number to a whole one, which is then in the low bits.
-const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+pub(crate) const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
 const FRACTION_BITS: u32 = 52;
 const ONE_BITS: u64 = 1f64.to_bits();
 /// Beyond this, `exp` is zero or infinite.
@@ -121,7 +121,7 @@ fn rounded_product(a: Wide, b: Wide) -> f64 {
 }
 
 /// `1 / first!`, `1 / (first + 1)!`, and so on.
-const fn exp_series<const N: usize>(first: usize) -> [f64; N] {
+pub(crate) const fn exp_series<const N: usize>(first: usize) -> [f64; N] {
     let mut coefficients = [0.0; N];
     let (mut n, mut factorial) = (1, 1.0);
     while n < first + N {
@@ -148,7 +148,7 @@ const fn log_series<const N: usize>(first: usize) -> [f64; N] {
 /// A polynomial with an even number of coefficients, lowest first. Taking them in pairs halves the chain of steps
 /// that wait for each other.
 #[inline(always)]
-fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
+pub(crate) fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
     let square = x * x;
     let mut sum = x.mul_add(coefficients[N - 1], coefficients[N - 2]);
     let mut left = N - 2;
@@ -237,7 +237,7 @@ fn log_or_special(x: f64, regular: f64) -> f64 {
 }
 
 #[inline(always)]
-fn log_cell(x: f64) -> f64 {
+pub(crate) fn log_cell(x: f64) -> f64 {
     let (k, s) = log_reduce(x);
     let square = s.high * s.high;
     let head = Wide::sum(k * LN_2_HIGH, 2.0 * s.high);

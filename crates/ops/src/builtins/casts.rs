@@ -1,3 +1,127 @@
-use crate::Builtin;
+//! Conversions between scalar types, and between scalars and what holds them.
 
-pub const BUILTINS: &[Builtin] = &[];
+use ferrodml_kernels::{Dense, Matrix, Result, Shape, bail, error};
+
+use crate::{
+    Builtin, Call, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, convert, frame_access, one,
+};
+
+const X: &[Param] = &[Param::required("x")];
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: Signature::new(
+            "as.integer",
+            X,
+            "A scalar as an int. A double is cut toward zero, and NaN gives 0; a boolean gives 0 or 1; a string must \
+             spell a number.",
+        ),
+        effects: Effects::pure,
+        facts: |args| {
+            let equals_size = if args[0].is(Type::INT) { args[0].equals_size } else { Size::Unknown };
+            one(Facts { equals_size, ..Facts::of_type(Type::INT) })
+        },
+        run: |call| Ok(one(convert::to_int(&call.args[0])?)),
+    },
+    Builtin {
+        signature: Signature::new(
+            "as.double",
+            X,
+            "A scalar as a double. A boolean gives 0 or 1; a string must spell a number, `NaN` or `Infinity`.",
+        ),
+        effects: Effects::pure,
+        facts: |_| one(Facts::of_type(Type::DOUBLE)),
+        run: |call| Ok(one(convert::to_double(&call.args[0])?)),
+    },
+    Builtin {
+        signature: Signature::new(
+            "as.logical",
+            X,
+            "A scalar as a boolean. Every number but 0 is true, and of strings only `\"TRUE\"` and `\"true\"`.",
+        )
+        .also(&["as.boolean"]),
+        effects: Effects::pure,
+        facts: |_| one(Facts::of_type(Type::BOOL)),
+        run: |call| Ok(one(convert::to_bool(&call.args[0])?)),
+    },
+    Builtin {
+        signature: Signature::new(
+            "as.scalar",
+            X,
+            "The one value in a 1 x 1 matrix, a 1 x 1 frame or a list of one scalar. A matrix gives a double; the \
+             others keep the value's type.",
+        )
+        .also(&["castAsScalar"]),
+        effects: Effects::pure,
+        facts: |args| one(Facts::of_type(if args[0].is(Type::MATRIX) { Type::DOUBLE } else { Type::SCALAR })),
+        run: |call| as_scalar(call).map(one),
+    },
+    Builtin {
+        signature: Signature::new(
+            "as.matrix",
+            X,
+            "A scalar as a 1 x 1 matrix, a frame as a matrix of its numbers, a list of scalars as a column, or the \
+             matrix in a list of one.",
+        ),
+        effects: Effects::pure,
+        facts: as_matrix_facts,
+        run: |call| as_matrix(call).map(one),
+    },
+];
+
+fn as_scalar(call: &Call) -> Result<Value> {
+    let value = &call.args[0];
+    match value {
+        Value::Matrix(matrix) if matrix.shape().cells() == 1 => Ok(matrix.get(0, 0).into()),
+        Value::Matrix(_) => Err(error!(Shape, "`as.scalar` needs a 1 x 1 matrix, but is given {}", value.describe())
+            .with_help("pick a cell, as in `as.scalar(X[1, 1])`, or aggregate them, as in `sum(X)`")),
+        Value::Frame(frame) => frame_access::to_scalar(frame),
+        Value::List(list) => match &list.items[..] {
+            [element] if element.is_scalar() => Ok(element.clone()),
+            [element] => Err(error!(Type, "`as.scalar` needs a list of one scalar, but it holds {}", element.describe())
+                .with_help("`as.matrix`, `as.frame` and `as.list` unwrap the other kinds of element")),
+            _ => Err(error!(Shape, "`as.scalar` needs a list of one scalar, but is given {}", value.describe())
+                .with_help("pick an element, as in `as.scalar(L[1])`")),
+        },
+        _ if value.is_scalar() => {
+            Err(call.mismatch(0, "a matrix, frame or list").with_help("it is a scalar already: leave out `as.scalar`"))
+        }
+        _ => Err(call.mismatch(0, "a matrix, frame or list")),
+    }
+}
+
+fn as_matrix_facts(args: &[Facts]) -> Results<Facts> {
+    one(match &args[0] {
+        scalar if scalar.is(Type::SCALAR) => Facts::matrix(Size::ONE, Size::ONE),
+        frame if frame.is(Type::FRAME) => frame.matrix_of_same_shape(),
+        list if list.is(Type::LIST) && list.rows.known().is_some_and(|length| length != 1) => {
+            Facts::matrix(list.rows, Size::ONE)
+        }
+        _ => Facts::of_type(Type::MATRIX),
+    })
+}
+
+fn as_matrix(call: &Call) -> Result<Matrix> {
+    const ACCEPTED: &str = "a scalar, frame or list";
+    match &call.args[0] {
+        Value::Frame(frame) => frame_access::to_matrix(call.pool, frame),
+        Value::List(list) => match &list.items[..] {
+            [Value::Matrix(matrix)] => Ok(matrix.clone()),
+            _ => column_of(call, list),
+        },
+        Value::Matrix(_) => Err(call.mismatch(0, ACCEPTED).with_help("it is a matrix already: leave out `as.matrix`")),
+        scalar if scalar.is_scalar() => convert::to_double(scalar).map(Matrix::one_cell),
+        _ => Err(call.mismatch(0, ACCEPTED)),
+    }
+}
+
+fn column_of(call: &Call, list: &List) -> Result<Matrix> {
+    let cells = list.items.iter().zip(1..).map(|(element, position)| {
+        if !element.is_scalar() {
+            let found = element.describe();
+            bail!(Type, "`as.matrix` needs a list of scalars or of one matrix, but element {position} is {found}");
+        }
+        convert::to_double(element).map_err(|error| error.within(format!("element {position}")))
+    });
+    Ok(Dense::from_vec(call.pool, Shape::new(list.items.len(), 1), cells.collect::<Result<_>>()?)?.into())
+}

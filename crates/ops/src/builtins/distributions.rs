@@ -1,3 +1,109 @@
-use crate::Builtin;
+//! Distribution functions of scalars, and their inverses.
 
-pub const BUILTINS: &[Builtin] = &[];
+use ferrodml_kernels::distributions::Distribution;
+use ferrodml_kernels::{Result, bail};
+
+use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Type, one};
+
+const TARGET: Param = Param::required("target");
+const DIST: Param = Param::required("dist");
+const MEAN: Param = Param::int("mean", 0);
+const SD: Param = Param::int("sd", 1);
+const RATE: Param = Param::int("rate", 1);
+const DF: Param = Param::required("df");
+const DF1: Param = Param::required("df1");
+const DF2: Param = Param::required("df2");
+const LOWER_TAIL: Param = Param::flag("lower.tail", true);
+
+/// Reads a distribution from its parameters, of which the first is at the given position.
+type Reader = fn(&Call, usize) -> Result<Distribution>;
+
+const fn builtin(
+    name: &'static str,
+    params: &'static [Param],
+    run: fn(&mut Call) -> Result<Results>,
+    doc: &'static str,
+) -> Builtin {
+    let signature = Signature::new(name, params, doc).named_after(0);
+    Builtin { signature, effects: Effects::pure, facts: |_| one(Facts::of_type(Type::DOUBLE)), run }
+}
+
+const fn optional(param: Param) -> Param {
+    Param::optional(param.name)
+}
+
+pub const BUILTINS: &[Builtin] = &[
+    builtin(
+        "cdf",
+        &[TARGET, DIST, MEAN, SD, RATE, optional(DF), optional(DF1), optional(DF2), LOWER_TAIL],
+        |call| chance(call, by_name),
+        "The chance of a value up to `target`, or with `lower.tail=FALSE` of one above it. `dist` is `\"normal\"` (with \
+         `mean` and `sd`), `\"exp\"` (`rate`), `\"chisq\"` or `\"t\"` (`df`), or `\"f\"` (`df1` and `df2`). All \
+         parameters but the mean must be above 0, and degrees of freedom may be fractional.",
+    ),
+    builtin(
+        "icdf",
+        &[TARGET, DIST, MEAN, SD, RATE, optional(DF), optional(DF1), optional(DF2)],
+        |call| quantile(call, by_name),
+        "The inverse of `cdf`: the value below which the share `target`, from 0 to 1, of the distribution lies.",
+    ),
+    builtin("pnorm", &[TARGET, MEAN, SD, LOWER_TAIL], |call| chance(call, normal), "`cdf` of the normal distribution."),
+    builtin("qnorm", &[TARGET, MEAN, SD], |call| quantile(call, normal), "`icdf` of the normal distribution."),
+    builtin("pexp", &[TARGET, RATE, LOWER_TAIL], |call| chance(call, exp), "`cdf` of the exponential distribution."),
+    builtin("qexp", &[TARGET, RATE], |call| quantile(call, exp), "`icdf` of the exponential distribution."),
+    builtin("pchisq", &[TARGET, DF, LOWER_TAIL], |call| chance(call, chisq), "`cdf` of the chi-squared distribution."),
+    builtin("qchisq", &[TARGET, DF], |call| quantile(call, chisq), "`icdf` of the chi-squared distribution."),
+    builtin("pt", &[TARGET, DF, LOWER_TAIL], |call| chance(call, student), "`cdf` of Student's t distribution."),
+    builtin("qt", &[TARGET, DF], |call| quantile(call, student), "`icdf` of Student's t distribution."),
+    builtin("pf", &[TARGET, DF1, DF2, LOWER_TAIL], |call| chance(call, fisher), "`cdf` of the F distribution."),
+    builtin("qf", &[TARGET, DF1, DF2], |call| quantile(call, fisher), "`icdf` of the F distribution."),
+];
+
+fn chance(call: &Call, read: Reader) -> Result<Results> {
+    let tails = read(call, 1)?.tails(call.number(0)?);
+    Ok(one(if call.flag(call.args.len() - 1)? { tails.lower } else { tails.upper }))
+}
+
+fn quantile(call: &Call, read: Reader) -> Result<Results> {
+    let share = call.number(0)?;
+    if !share.is_nan() && !(0.0..=1.0).contains(&share) {
+        bail!(Value, "{} must be between 0 and 1, but is {share:?}", call.label(0));
+    }
+    Ok(one(read(call, 1)?.quantile(share)))
+}
+
+/// After `dist` come the parameters of all the distributions.
+fn by_name(call: &Call, dist: usize) -> Result<Distribution> {
+    let readers: [(_, (Reader, _)); 5] =
+        [("normal", (normal, 1)), ("exp", (exp, 3)), ("chisq", (chisq, 4)), ("t", (student, 4)), ("f", (fisher, 5))];
+    let (read, offset) = call.choice(dist, &readers)?;
+    read(call, dist + offset)
+}
+
+fn normal(call: &Call, first: usize) -> Result<Distribution> {
+    Ok(Distribution::Normal { mean: call.number(first)?, sd: positive(call, first + 1)? })
+}
+
+fn exp(call: &Call, first: usize) -> Result<Distribution> {
+    Ok(Distribution::Exponential { rate: positive(call, first)? })
+}
+
+fn chisq(call: &Call, first: usize) -> Result<Distribution> {
+    Ok(Distribution::ChiSquared { df: positive(call, first)? })
+}
+
+fn student(call: &Call, first: usize) -> Result<Distribution> {
+    Ok(Distribution::StudentT { df: positive(call, first)? })
+}
+
+fn fisher(call: &Call, first: usize) -> Result<Distribution> {
+    Ok(Distribution::F { df1: positive(call, first)?, df2: positive(call, first + 1)? })
+}
+
+fn positive(call: &Call, position: usize) -> Result<f64> {
+    match call.optional(position, Call::number)? {
+        Some(number) if number > 0.0 => Ok(number),
+        Some(number) => bail!(Value, "{} must be above 0, but is {number:?}", call.label(position)),
+        None => bail!(Name, "{} must be given for this distribution", call.label(position)),
+    }
+}
