@@ -143,7 +143,8 @@ fn incomplete_beta(a: f64, b: f64, odds: f64) -> Tails {
     }
     let is_upper = odds > (a + 1.0) / (b + 1.0);
     let (a, b, x) = if is_upper { (b, a, 1.0 / (1.0 + odds)) } else { (a, b, odds / (1.0 + odds)) };
-    Tails::from_lower(beta_reg(a.max(f64::MIN_POSITIVE), b.max(f64::MIN_POSITIVE), x).clamp(0.0, 1.0)).swapped_if(is_upper)
+    Tails::from_lower(beta_reg(a.max(f64::MIN_POSITIVE), b.max(f64::MIN_POSITIVE), x).clamp(0.0, 1.0))
+        .swapped_if(is_upper)
 }
 
 #[cfg(test)]
@@ -184,7 +185,9 @@ mod tests {
     #[test]
     fn quantiles_invert_the_tails() {
         let normal = Normal { mean: 1.0, sd: 2.0 };
-        for kind in [normal, Exponential { rate: 3.0 }, ChiSquared { df: 0.7 }, StudentT { df: 2.5 }, F { df1: 20.0, df2: 5.0 }] {
+        for kind in
+            [normal, Exponential { rate: 3.0 }, ChiSquared { df: 0.7 }, StudentT { df: 2.5 }, F { df1: 20.0, df2: 5.0 }]
+        {
             for p in [1e-30, 0.001, 0.3, 0.5, 0.9, 0.999_999] {
                 let tails = kind.tails(kind.quantile(p));
                 assert_near(tails.lower, p, 1e-12);

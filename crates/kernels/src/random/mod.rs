@@ -97,7 +97,10 @@ impl Recipe {
     /// The tiles of each band in `rows`, from left to right.
     fn bands(&self, rows: Range<usize>, mut seeds: Well) -> impl Iterator<Item = Vec<Tile<'_>>> {
         rows.step_by(SIDE).map(move |top| {
-            (0..self.shape.cols).step_by(SIDE).map(|left| Tile { recipe: self, top, left, seed: seeds.long() }).collect()
+            (0..self.shape.cols)
+                .step_by(SIDE)
+                .map(|left| Tile { recipe: self, top, left, seed: seeds.long() })
+                .collect()
         })
     }
 

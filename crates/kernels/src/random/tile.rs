@@ -64,9 +64,7 @@ impl Tile<'_> {
     fn start(&self) -> (Values, Congruential) {
         let mut reals = Congruential::new(self.seed);
         let (first, values) = match self.recipe.density {
-            Density::Uniform { min, max } => {
-                (reals.real(), Values::Uniform { reals, min, width: max - min })
-            }
+            Density::Uniform { min, max } => (reals.real(), Values::Uniform { reals, min, width: max - min }),
             Density::Normal => {
                 let [first, second] = normal::precise_pair(reals.real(), reals.real());
                 (first, Values::Normal { reals, spare: Some(second) })
@@ -86,11 +84,23 @@ impl Tile<'_> {
 }
 
 enum Values {
-    Uniform { reals: Congruential, min: f64, width: f64 },
-    Normal { reals: Congruential, spare: Option<f64> },
+    Uniform {
+        reals: Congruential,
+        min: f64,
+        width: f64,
+    },
+    Normal {
+        reals: Congruential,
+        spare: Option<f64>,
+    },
     Poisson(Box<Poisson>),
     /// `position` runs on from tile to tile, and is a multiple of four at the start of each.
-    Counter { seed: i64, is_normal: bool, position: usize, group: [f64; 4] },
+    Counter {
+        seed: i64,
+        is_normal: bool,
+        position: usize,
+        group: [f64; 4],
+    },
 }
 
 impl Values {

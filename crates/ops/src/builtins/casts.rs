@@ -78,8 +78,10 @@ fn as_scalar(call: &Call) -> Result<Value> {
         Value::Frame(frame) => frame_access::to_scalar(frame),
         Value::List(list) => match &list.items[..] {
             [element] if element.is_scalar() => Ok(element.clone()),
-            [element] => Err(error!(Type, "`as.scalar` needs a list of one scalar, but it holds {}", element.describe())
-                .with_help("`as.matrix`, `as.frame` and `as.list` unwrap the other kinds of element")),
+            [element] => {
+                Err(error!(Type, "`as.scalar` needs a list of one scalar, but it holds {}", element.describe())
+                    .with_help("`as.matrix`, `as.frame` and `as.list` unwrap the other kinds of element"))
+            }
             _ => Err(error!(Shape, "`as.scalar` needs a list of one scalar, but is given {}", value.describe())
                 .with_help("pick an element, as in `as.scalar(L[1])`")),
         },

@@ -75,6 +75,7 @@ fn remove(call: &mut Call) -> Result<Results> {
     let position = indexing::resolve_in_list(&rest, Selection::One(&call.args[1]), Selection::All)?.start;
     call.take(0);
     let List { items, names } = Arc::make_mut(&mut rest);
-    let removed = List { items: vec![items.remove(position)], names: names.as_mut().map(|names| vec![names.remove(position)]) };
+    let removed =
+        List { items: vec![items.remove(position)], names: names.as_mut().map(|names| vec![names.remove(position)]) };
     Ok(smallvec![Value::List(rest), removed.into()])
 }

@@ -49,7 +49,12 @@ pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: Signature::new(
             "sample",
-            &[Param::required("range"), Param::required("size"), Param::flag("replace", false), Param::optional("seed")],
+            &[
+                Param::required("range"),
+                Param::required("size"),
+                Param::flag("replace", false),
+                Param::optional("seed"),
+            ],
             "A column of `size` whole numbers from 1 to `range`, all different unless `replace` is TRUE. A number as \
              the last of three arguments is the seed. A seed gives the same sample as in SystemDS; with none or -1, \
              every call draws afresh.",

@@ -24,7 +24,8 @@ impl<'a> TextBuffer<'a> {
             }
             let capacity = (needed + self.text.len() / 2).min(LONGEST_TEXT);
             self.reservation = Reservation::default();
-            self.reservation = self.pool.reserve::<u8>(capacity).map_err(|error| error.within("cannot make the text"))?;
+            self.reservation =
+                self.pool.reserve::<u8>(capacity).map_err(|error| error.within("cannot make the text"))?;
             let refused = |_| error!(Limit, "the system refused {} of memory", Bytes(capacity));
             self.text.try_reserve_exact(capacity - self.text.len()).map_err(refused)?;
         }

@@ -108,7 +108,9 @@ impl<'a> Field<'a> {
             (_, &Value::Double(double)) if double.is_infinite() => {
                 self.pad(out, self.sign(double < 0.0), "Infinity", false)
             }
-            (_, &Value::Double(double)) => self.write_number(out, double.is_sign_negative(), self.digits(out.pool, double)?),
+            (_, &Value::Double(double)) => {
+                self.write_number(out, double.is_sign_negative(), self.digits(out.pool, double)?)
+            }
             _ => Err(self.mismatch("a double", value)),
         }
     }
@@ -137,7 +139,9 @@ impl<'a> Field<'a> {
         let exponent = i64::from(rounded.exponent());
         match conversion {
             'f' => rounded.write_plain(text, precision),
-            'g' if (-4..significant).contains(&exponent) => rounded.write_plain(text, (significant - 1 - exponent) as usize),
+            'g' if (-4..significant).contains(&exponent) => {
+                rounded.write_plain(text, (significant - 1 - exponent) as usize)
+            }
             _ => {
                 rounded.write_mantissa(text, significant as usize - 1);
                 let _ = write!(text, "e{exponent:+03}");
@@ -207,16 +211,28 @@ mod tests {
 
     #[test]
     fn doubles_round_their_shortest_digits_half_up() {
-        check("%.1f|%.0f|%.2f|%.0f|%.1f|%,.2f", [0.25, 2.5, 1.005, 0.5, -0.001, 999999.999], "0.3|3|1.01|1|-0.0|1,000,000.00");
+        check(
+            "%.1f|%.0f|%.2f|%.0f|%.1f|%,.2f",
+            [0.25, 2.5, 1.005, 0.5, -0.001, 999999.999],
+            "0.3|3|1.01|1|-0.0|1,000,000.00",
+        );
         check("%e|%.0e|%e|%E", [12345.678, 25.0, 0.0, 1e-100], "1.234568e+04|3e+01|0.000000e+00|1.000000E-100");
-        check("%g|%g|%g|%g|%.0g", [0.5, 0.0, 0.00009999999, 999999.5, 123.0], "0.500000|0.00000|0.000100000|1.00000e+06|1e+02");
+        check(
+            "%g|%g|%g|%g|%.0g",
+            [0.5, 0.0, 0.00009999999, 999999.5, 123.0],
+            "0.500000|0.00000|0.000100000|1.00000e+06|1e+02",
+        );
         check("%+f|%010f|%+e", [f64::NAN, f64::INFINITY, f64::NEG_INFINITY], "NaN|  Infinity|-Infinity");
     }
 
     #[test]
     fn any_scalar_is_text() {
         check("%2$s %s %1$S%n%4.1s|", ["é", "öl"], "öl é É\n   ö|");
-        check("%s %s %b %b", [Value::Double(2.0), true.into(), false.into(), 0.into(), "unused".into()], "2.0 true false true");
+        check(
+            "%s %s %b %b",
+            [Value::Double(2.0), true.into(), false.into(), 0.into(), "unused".into()],
+            "2.0 true false true",
+        );
     }
 
     #[test]

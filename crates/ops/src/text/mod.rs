@@ -121,7 +121,9 @@ fn write_nonzeros(out: &mut TextBuffer, matrix: &Matrix, layout: &Layout) -> Res
         };
         match matrix {
             Matrix::Dense(dense) => dense.row(row).iter().copied().enumerate().take(layout.cols).try_for_each(write)?,
-            Matrix::Sparse(sparse) => sparse.entries(row).take_while(|&(col, _)| col < layout.cols).try_for_each(write)?,
+            Matrix::Sparse(sparse) => {
+                sparse.entries(row).take_while(|&(col, _)| col < layout.cols).try_for_each(write)?
+            }
         }
     }
     Ok(())
