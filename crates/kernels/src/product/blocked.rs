@@ -5,43 +5,69 @@
 use std::ops::Range;
 
 use super::lanes::{Zeros, lane_count};
-use super::pack::{Room, pack};
+use super::pack::{Room, copy, pack};
 use super::target::Target;
 use super::tasks::runs;
 use super::tile::{Strips, TILE_VECTORS, multiply_panel, tile_rows};
 use super::{Mode, View, Workspace};
+use crate::Shape;
 
 /// The longest sum in registers. A panel this deep stays in the first-level cache.
-const DEPTH: usize = 256;
+const DEPTH: usize = 128;
 /// The cells in a block of the left operand, which stays in the second-level cache.
-const LEFT_CELLS: usize = 96 * DEPTH;
+const LEFT_CELLS: usize = 192 * DEPTH;
 /// The cells in a block of the right operand, which stays in the last-level cache.
-const RIGHT_CELLS: usize = 1008 * DEPTH;
+const RIGHT_CELLS: usize = 2016 * DEPTH;
 /// A transposed left operand repays packing from this many columns of the result.
 const COLS_TO_PACK_LEFT: usize = 64;
-/// A right operand that is not in the cache, or is read for more rows than this, repays packing.
-const ROWS_TO_PACK_RIGHT: usize = 32;
+/// So few rows of the result hardly repay packing the right operand.
+const FEW_ROWS: usize = 32;
 
 pub(super) fn multiply(mut out: Target, a: View, b: View, mode: Mode, zeros: Zeros, work: &mut Workspace) {
+    let Workspace { left, right, turned } = work;
+    let (rows, depth) = (a.rows(), a.cols());
+    if b.has_whole_rows() || rows > FEW_ROWS || 2 * rows > b.cols() || 4 * rows > depth {
+        return multiply_unturned(out, a, b, mode, zeros, left, right);
+    }
+    // Transposing a few rows of the result is less work than transposing the right operand.
+    for cols in runs(b.cols(), LEFT_CELLS / FEW_ROWS) {
+        let mut out = out.part(0..rows, cols.clone());
+        let cells = turned.take(cols.len() * rows);
+        if mode == Mode::Add {
+            for row in 0..rows {
+                cells[row..].iter_mut().step_by(rows).zip(out.row(row)).for_each(|(cell, before)| *cell = *before);
+            }
+        }
+        let target = Target::new(cells, Shape::new(cols.len(), rows));
+        multiply_unturned(target, b.col_run(cols.clone()).t(), a.t(), mode, zeros, left, right);
+        copy(out, View::new(cells, cols.len(), rows).t());
+    }
+}
+
+fn multiply_unturned(mut out: Target, a: View, b: View, mode: Mode, zeros: Zeros, left: &mut Room, right: &mut Room) {
     let lanes = lane_count();
     let block_cols = (RIGHT_CELLS / DEPTH.min(b.rows())).next_multiple_of(TILE_VECTORS * lanes);
     let is_cached = b.rows().min(DEPTH) * b.row_step() <= 2 * LEFT_CELLS;
-    let in_place = b.has_whole_rows() && a.rows() <= ROWS_TO_PACK_RIGHT && is_cached;
+    let in_place = b.has_whole_rows() && a.rows() <= FEW_ROWS && is_cached;
     for cols in runs(b.cols(), block_cols) {
         let mut out = out.part(0..a.rows(), cols.clone());
         if out.needed_rows() == 0 {
             continue;
         }
+        // A panel that ends inside a vector is always packed, for its padding.
+        let is_packed = |panel: &Range<usize>| !in_place || !panel.len().is_multiple_of(lanes);
+        let first_packed = panels(cols.len(), lanes).find(is_packed).map_or(cols.len(), |panel| panel.start);
         for depth in depth_runs(b.rows()) {
             let block = b.row_run(depth.clone()).col_run(cols.clone());
-            let room = work.right.take(packed_len(block.rows(), block.cols()));
-            // Only the last panel can end inside a vector.
-            let is_packed = |panel: &Range<usize>| !in_place || !panel.len().is_multiple_of(lanes);
-            pack(room, block, panels(block.cols(), lanes).filter(is_packed), lanes);
-            let panel =
-                |cols| if is_packed(&cols) { packed_panel(room, depth.len(), cols) } else { block.col_run(cols) };
+            let rest = block.col_run(first_packed..cols.len());
+            let packed = right.take(packed_len(rest.rows(), rest.cols()));
+            pack(packed, rest, panels(rest.cols(), lanes), lanes);
+            let panel = |cols: Range<usize>| match cols.start.checked_sub(first_packed) {
+                Some(start) => packed_panel(packed, depth.len(), start..start + cols.len()),
+                None => block.col_run(cols),
+            };
             let mode = if depth.start == 0 { mode } else { Mode::Add };
-            multiply_block(out.reborrow(), a.col_run(depth.clone()), &panel, mode, zeros, &mut work.left);
+            multiply_block(out.reborrow(), a.col_run(depth.clone()), &panel, mode, zeros, left);
         }
     }
 }

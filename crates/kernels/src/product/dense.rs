@@ -5,7 +5,7 @@ use super::lanes::Zeros;
 use super::target::Target;
 use super::tasks::{partial_count, runs, skipping_zeros, sum_partials};
 use super::{Mode, View, Workspace, mirror_upper};
-use crate::parallel::TASK_CELLS;
+use crate::parallel::{self, TASK_CELLS};
 use crate::{Dense, Pool, Result, Shape};
 
 /// Results are cut at multiples of this, which is whole tiles for every instruction set.
@@ -21,12 +21,15 @@ pub fn parallel_gemm(pool: &Pool, out: &mut [f64], a: View, b: View) -> Result<(
 }
 
 /// The product in which a zero factor contributes nothing. It is `symmetric` if `b` is the transpose of `a`.
-pub(super) fn multiply(pool: &Pool, a: View, b: View, symmetric: bool) -> Result<Dense> {
+///
+/// Operands that are known to be `finite` save a search of the result for NaN.
+pub(super) fn multiply(pool: &Pool, a: View, b: View, symmetric: bool, finite: bool) -> Result<Dense> {
     let mut outcome = Ok(());
     let result = Dense::written(pool, Shape::new(a.rows(), b.cols()), |out| {
         outcome = in_parallel(pool, out, a, b, symmetric, &|mut out, a, b| {
             let mut work = Workspace::default();
-            skipping_zeros(&mut out, |out, zeros| product(out.reborrow(), a, b, Mode::Overwrite, zeros, &mut work));
+            let mut write = |out: &mut Target, zeros| product(out.reborrow(), a, b, Mode::Overwrite, zeros, &mut work);
+            if finite { write(&mut out, Zeros::Multiply) } else { skipping_zeros(&mut out, write) }
         });
         if symmetric {
             mirror_upper(out, a.rows());
@@ -44,7 +47,7 @@ fn in_parallel(pool: &Pool, out: &mut [f64], a: View, b: View, symmetric: bool, 
     let write = |out: &mut [f64], a: View, b: View, tasks: usize| {
         if symmetric {
             // What is skipped must not look like NaN.
-            out.fill(0.0);
+            parallel::fill(out, 0.0);
         }
         in_parts(Target::new(out, shape).upper_only(symmetric), a, b, tasks, task);
     };
@@ -73,7 +76,9 @@ fn cost(a: View, b: View) -> usize {
 
 fn in_parts(out: Target, a: View, b: View, tasks: usize, task: &Task) {
     let (rows, cols) = (out.rows(), out.cols());
-    if tasks <= 1 || rows.max(cols) < 2 * CUT || cost(a, b) < 2 * TASK_CELLS {
+    // A thin part is cut further, so that it is still in the cache when it is searched for NaN.
+    let is_tall = rows >= 64 * CUT && cols < 4 * CUT && rows * cols > TASK_CELLS;
+    if (tasks <= 1 && !is_tall) || rows.max(cols) < 2 * CUT || cost(a, b) < 2 * TASK_CELLS {
         return task(out, a, b);
     }
     let half = |extent: usize| (extent + CUT) / (2 * CUT) * CUT;

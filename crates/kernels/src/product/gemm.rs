@@ -10,6 +10,8 @@ use crate::{Buffer, Pool, Result, Shape};
 
 /// Up to this many multiplications, plain loops finish before another kernel has started.
 const TINY: usize = 128;
+/// From this many columns on, an outer product is best written row by row.
+const LONG_ROW: usize = 64;
 
 /// What becomes of the cells that a product is written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +106,7 @@ pub(super) fn product(mut out: Target, a: View, b: View, mode: Mode, zeros: Zero
     match out.gapless() {
         Some(column) if b.cols() == 1 => times_vector(column, a, b.t(), mode, zeros, work),
         Some(row) if a.rows() == 1 => times_vector(row, b.t(), a, mode, zeros, work),
+        _ if a.cols() == 1 && b.cols() >= LONG_ROW => outer(out, a, work.right.gather(b), mode, zeros),
         _ => blocked::multiply(out, a, b, mode, zeros, work),
     }
 }
@@ -116,6 +119,12 @@ fn times_vector(out: &mut [f64], matrix: View, vector: View, mode: Mode, zeros: 
         row_dots(out, matrix, vector, mode, zeros);
     } else {
         weighted_rows(out, vector, matrix.t(), mode, zeros);
+    }
+}
+
+fn outer(mut out: Target, column: View, row: &[f64], mode: Mode, zeros: Zeros) {
+    for at in 0..out.rows() {
+        weighted_rows(out.row(at), &[column.get(at, 0)], View::new(row, 1, row.len()), mode, zeros);
     }
 }
 

@@ -189,7 +189,7 @@ pub(super) const AHEAD: usize = 512;
 
 /// Asks for the cache line of `cells[at]`, which need not exist.
 #[inline(always)]
-pub(super) fn prefetch(cells: &[f64], at: usize) {
+pub(super) fn prefetch<T>(cells: &[T], at: usize) {
     let _address = cells.as_ptr().wrapping_add(at);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that never faults, and every x86-64 processor has it.

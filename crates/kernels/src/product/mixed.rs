@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::View;
+use super::lanes::Zeros;
 use super::pack::copy;
 use super::sparse_rows::{gather, scatter};
 use super::target::Target;
@@ -97,7 +98,7 @@ impl Oriented<'_> {
     }
 }
 
-fn skipping_zeros_in(out: &mut [f64], mut write: impl FnMut(&mut [f64], super::lanes::Zeros)) {
+fn skipping_zeros_in(out: &mut [f64], mut write: impl FnMut(&mut [f64], Zeros)) {
     let shape = Shape::new(1, out.len());
     skipping_zeros(&mut Target::new(out, shape), |out, zeros| write(out.row(0), zeros));
 }

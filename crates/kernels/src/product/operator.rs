@@ -2,8 +2,7 @@
 
 use super::mixed::{self, Oriented};
 use super::{View, dense, sparse};
-use crate::reshape::transpose_sparse;
-use crate::{Dense, Matrix, Pool, Result, Shape, Sparse, error};
+use crate::{Dense, Matrix, Pool, Result, Shape, error};
 
 /// The shape of the product of two matrices.
 pub fn result_shape(a: Shape, b: Shape) -> Result<Shape> {
@@ -38,10 +37,11 @@ pub fn multiply(pool: &Pool, a: &Matrix, a_transposed: bool, b: &Matrix, b_trans
     if a.stored().is_empty() || b.stored().is_empty() {
         return Matrix::zeros(pool, shape);
     }
-    let opposed = a_transposed != b_transposed;
     Ok(match (a, b) {
         (Matrix::Dense(a), Matrix::Dense(b)) => {
-            dense::multiply(pool, view(a, a_transposed), view(b, b_transposed), opposed && a.is_same(b))?.into()
+            let symmetric = a_transposed != b_transposed && a.is_same(b);
+            let finite = a.cells().len() + b.cells().len() < shape.cells() && a.is_finite() && b.is_finite();
+            dense::multiply(pool, view(a, a_transposed), view(b, b_transposed), symmetric, finite)?.into()
         }
         (Matrix::Sparse(a), Matrix::Dense(b)) if !is_mostly_empty(shape, a.nonzeros(), shape.cols, b) => {
             mixed::sparse_times_dense(pool, Oriented { matrix: a, transposed: a_transposed }, view(b, b_transposed))?
@@ -51,10 +51,7 @@ pub fn multiply(pool: &Pool, a: &Matrix, a_transposed: bool, b: &Matrix, b_trans
             mixed::dense_times_sparse(pool, view(a, a_transposed), Oriented { matrix: b, transposed: b_transposed })?
                 .into()
         }
-        _ => {
-            let symmetric = opposed && matches!((a, b), (Matrix::Sparse(a), Matrix::Sparse(b)) if a.is_same(b));
-            sparse::multiply(pool, &by_rows(pool, a, a_transposed)?, &by_rows(pool, b, b_transposed)?, symmetric)?
-        }
+        _ => sparse::multiply(pool, &a.to_sparse(pool)?, a_transposed, &b.to_sparse(pool)?, b_transposed)?,
     })
 }
 
@@ -66,9 +63,4 @@ fn is_mostly_empty(result: Shape, entries: usize, reach: usize, dense: &Dense) -
 
 fn view(dense: &Dense, transposed: bool) -> View<'_> {
     if transposed { View::of(dense).t() } else { View::of(dense) }
-}
-
-fn by_rows(pool: &Pool, matrix: &Matrix, transposed: bool) -> Result<Sparse> {
-    let sparse = matrix.to_sparse(pool)?;
-    if transposed { transpose_sparse(pool, &sparse) } else { Ok(sparse) }
 }

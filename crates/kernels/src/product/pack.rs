@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::View;
 use super::lanes::{LINE, Lanes, dispatch};
 use super::target::Target;
+use super::tasks::runs;
 use crate::Shape;
 use crate::simd::vectorized;
 
@@ -13,6 +14,7 @@ use crate::simd::vectorized;
 pub struct Workspace {
     pub(super) left: Room,
     pub(super) right: Room,
+    pub(super) turned: Room,
 }
 
 #[derive(Debug, Default)]
@@ -114,19 +116,23 @@ pub(super) fn copy(mut out: Target, source: View) {
 vectorized! {
     fn copy_transposed(out: &mut Target, source: View) {
         const SIDE: usize = 4;
-        /// The rows of `out` whose cache lines are filled together.
+        /// The rows of `source` whose cache lines are used up together.
         const BAND: usize = 64;
         let (rows, cols) = (out.rows(), out.cols());
         let (block_rows, block_cols) = (rows - rows % SIDE, cols - cols % SIDE);
-        for band in (0..block_rows).step_by(BAND) {
-            for left in (0..block_cols).step_by(SIDE) {
-                let lines: [&[[f64; SIDE]]; SIDE] =
-                    std::array::from_fn(|col| source.row(left + col)[band..block_rows.min(band + BAND)].as_chunks().0);
-                for block in 0..lines[0].len() {
-                    let square = [lines[0][block], lines[1][block], lines[2][block], lines[3][block]];
-                    for row in 0..SIDE {
+        for band in runs(block_cols, BAND) {
+            for top in (0..block_rows).step_by(SIDE) {
+                let mut lines = out.row_group::<SIDE>(top);
+                let mut at = band.start * source.row_step() + top;
+                for left in band.clone().step_by(SIDE) {
+                    let mut square = [[0.0; SIDE]; SIDE];
+                    for cells in &mut square {
+                        cells.copy_from_slice(&source.cells()[at..at + SIDE]);
+                        at += source.row_step();
+                    }
+                    for (row, line) in lines.iter_mut().enumerate() {
                         let cells = [square[0][row], square[1][row], square[2][row], square[3][row]];
-                        out.row(band + block * SIDE + row)[left..left + SIDE].copy_from_slice(&cells);
+                        line[left..left + SIDE].copy_from_slice(&cells);
                     }
                 }
             }

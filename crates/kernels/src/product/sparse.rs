@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use super::lanes::{LINE, prefetch};
 use super::mirror_upper;
-use super::tasks::{balanced_runs, for_runs};
+use super::tasks::{balanced_runs, for_runs, partial_count, sum_partials};
 use crate::parallel::{self, TASK_CELLS};
+use crate::reshape::transpose_sparse;
 use crate::{Buffer, Dense, Matrix, Pool, Reservation, Result, Shape, Sparse, SparseBuilder};
 
 /// A column and a value, for reserving memory.
@@ -12,8 +14,46 @@ type Entry = [u8; 12];
 
 const MOST_TASKS: usize = 256;
 
+pub(super) fn multiply(pool: &Pool, a: &Sparse, a_transposed: bool, b: &Sparse, b_transposed: bool) -> Result<Matrix> {
+    match (a_transposed, b_transposed) {
+        (false, false) => by_rows(pool, a, b, false),
+        (true, true) => by_rows(pool, &transpose_sparse(pool, a)?, &transpose_sparse(pool, b)?, false),
+        (true, false) => match small_cross_product(pool, a, b)? {
+            Some(result) => Ok(result),
+            None => by_rows(pool, &transpose_sparse(pool, a)?, b, a.is_same(b)),
+        },
+        (false, true) => {
+            let [left, right] = without_empty_columns(pool, [a, b])?;
+            by_rows(pool, &left, &transpose_sparse(pool, &right)?, a.is_same(b))
+        }
+    }
+}
+
+/// Drops the columns that are empty in both, if nearly all are. A transpose would need memory for each of them.
+fn without_empty_columns(pool: &Pool, both: [&Sparse; 2]) -> Result<[Sparse; 2]> {
+    let entries = both[0].nonzeros() + both[1].nonzeros();
+    if both[0].cols() / 16 < entries {
+        return Ok(both.map(Sparse::clone));
+    }
+    let _reservation = pool.reserve::<u32>(entries)?;
+    let mut used = both.map(Sparse::columns).concat();
+    used.sort_unstable();
+    used.dedup();
+    let renumbered = |matrix: &Sparse| {
+        Sparse::from_row_runs(pool, Shape::new(matrix.rows(), used.len()), matrix.rows_per_task(), |rows, out| {
+            for row in rows {
+                for (col, value) in matrix.entries(row) {
+                    out.push(used.partition_point(|&other| (other as usize) < col), value);
+                }
+                out.end_row();
+            }
+        })
+    };
+    Ok([renumbered(both[0])?, renumbered(both[1])?])
+}
+
 /// The product is `symmetric` if `b` is the transpose of `a`.
-pub(super) fn multiply(pool: &Pool, a: &Sparse, b: &Sparse, symmetric: bool) -> Result<Matrix> {
+fn by_rows(pool: &Pool, a: &Sparse, b: &Sparse, symmetric: bool) -> Result<Matrix> {
     let shape = Shape::new(a.rows(), b.cols());
     let _counts = pool.reserve::<usize>(2 * a.rows())?;
     let work = Work::count(a, b);
@@ -29,6 +69,45 @@ pub(super) fn multiply(pool: &Pool, a: &Sparse, b: &Sparse, symmetric: bool) -> 
         };
     // Turning a large sparse result dense could need more memory than there is.
     if is_affordable { result.with_suitable_storage(pool) } else { Ok(result) }
+}
+
+/// `t(a) b` as a sum of outer products of rows, which needs no transpose. Declines unless the result is small and has
+/// more terms than cells.
+fn small_cross_product(pool: &Pool, a: &Sparse, b: &Sparse) -> Result<Option<Matrix>> {
+    const MOST_CELLS: usize = 1 << 22;
+    let (shape, symmetric) = (Shape::new(a.cols(), b.cols()), a.is_same(b));
+    let terms: usize = (0..a.rows()).map(|row| a.entries(row).len() * b.entries(row).len()).sum();
+    if shape.cells() > terms.min(MOST_CELLS) {
+        return Ok(None);
+    }
+    let partials = partial_count(shape.cells(), terms.saturating_mul(4), terms);
+    let runs = balanced_runs(a.rows(), partials, |row| a.offsets()[row] + b.offsets()[row]);
+    let mut out = pool.uncleared(shape.cells())?;
+    sum_partials(pool, &mut out, &runs, |rows, out| {
+        out.fill(0.0);
+        for row in rows {
+            for (entry, (col, factor)) in a.entries(row).enumerate() {
+                let sums = &mut out[col * shape.cols..][..shape.cols];
+                let terms = b.entries(row).skip(if symmetric { entry } else { 0 });
+                terms.for_each(|(col, value)| sums[col] += factor * value);
+            }
+        }
+    })?;
+    if symmetric {
+        mirror_upper(&mut out, shape.rows);
+    }
+    Matrix::from(Dense::new(shape, out)).with_suitable_storage(pool).map(Some)
+}
+
+/// Asks for the rows of `b` that the row after `row` of `a` names.
+fn prefetch_next(a: &Sparse, row: usize, b: &Sparse) {
+    const MOST: usize = 32;
+    for &step in a.columns()[a.offsets()[row + 1]..a.offsets()[a.rows().min(row + 2)]].iter().take(MOST) {
+        let first = b.offsets()[step as usize];
+        prefetch(b.columns(), first);
+        prefetch(b.values(), first);
+        prefetch(b.values(), first + LINE - 1);
+    }
 }
 
 fn describe(shape: Shape) -> String {
@@ -67,6 +146,7 @@ fn dense_result(pool: &Pool, a: &Sparse, b: &Sparse, runs: &[Range<usize>], symm
     Dense::written(pool, Shape::new(a.rows(), b.cols()), |out| {
         for_runs(out, b.cols(), runs, |rows, out| {
             for (row, sums) in rows.zip(out.chunks_exact_mut(b.cols())) {
+                prefetch_next(a, row, b);
                 sums.fill(0.0);
                 let first_needed = if symmetric { row } else { 0 };
                 for (step, factor) in a.entries(row) {
@@ -88,6 +168,7 @@ fn sparse_result(pool: &Pool, a: &Sparse, b: &Sparse, runs: &[Range<usize>], wor
         let mut part = Part { rows: SparseBuilder::new(b.cols()), entries: 0, reserved: 0, reservations: Vec::new() };
         let mut sums = RowSums::new(pool, b.cols(), work.terms(rows.clone()))?;
         for row in rows {
+            prefetch_next(a, row, b);
             let written = sums.write_row(&mut part.rows, a, row, b);
             part.count(pool, written)?;
         }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::lanes::{LINE, Lanes, Zeros, dispatch, prefetch};
+use super::lanes::{self, LINE, Lanes, Zeros, dispatch, prefetch};
 use super::tile::write_row;
 use super::vector::{DOT_ROWS, dots};
 use super::{Mode, View};
 use crate::{Dense, Sparse};
 
 /// How many entries ahead a dense row is asked for. The processor cannot guess which one is next.
-const AHEAD: usize = 12;
+const ENTRIES_AHEAD: usize = 12;
 /// The most vectors of a dense row that are held in registers.
 const HELD: usize = 4;
 
@@ -69,15 +69,23 @@ impl<'a> Entries<'a> {
         self.offsets.windows(2).map(|ends| ends[0]..ends[1])
     }
 
+    /// The columns and values of one row. Later ones are asked for, since random accesses crowd out their streams.
     #[inline(always)]
     fn slices(self, entries: Range<usize>) -> (&'a [u32], &'a [f64]) {
+        let later = entries.start + lanes::AHEAD / 2;
+        for line in 0..3 {
+            prefetch(self.values, later + line * LINE);
+        }
+        for line in 0..2 {
+            prefetch(self.columns, later + line * 2 * LINE);
+        }
         (&self.columns[entries.clone()], &self.values[entries])
     }
 
     /// Asks for the first `len` cells of the dense row that an entry some way after `entry` will need.
     #[inline(always)]
     fn prefetch(self, entry: usize, cells: &[f64], row_step: usize, len: usize) {
-        if let Some(&col) = self.columns.get(entry + AHEAD) {
+        if let Some(&col) = self.columns.get(entry + ENTRIES_AHEAD) {
             let start = col as usize * row_step;
             for line in 0..len.div_ceil(LINE) {
                 prefetch(cells, start + line * LINE);

@@ -56,6 +56,16 @@ impl<'a> Target<'a> {
         unsafe { std::slice::from_raw_parts_mut(self.first.add(row * self.row_step), self.cols) }
     }
 
+    /// The `N` rows from `top` on.
+    #[inline(always)]
+    pub fn row_group<const N: usize>(&mut self, top: usize) -> [&mut [f64]; N] {
+        assert!(top < self.rows && N <= self.rows - top);
+        // SAFETY: as in `row`, and different rows do not overlap.
+        std::array::from_fn(|row| unsafe {
+            std::slice::from_raw_parts_mut(self.first.add((top + row) * self.row_step), self.cols)
+        })
+    }
+
     /// All cells, if there are no gaps between the rows.
     #[inline]
     pub fn gapless(&mut self) -> Option<&mut [f64]> {

@@ -70,10 +70,21 @@ fn small_extent(rng: &mut Rng) -> usize {
 #[test]
 fn building_blocks_agree_for_every_shape_and_stride() {
     let (mut rng, mut work, pool) = (Rng::with_seed(1), Workspace::default(), Pool::for_tests());
-    let mut shapes: Vec<_> = (0..400).map(|_| [(); 3].map(|()| small_extent(&mut rng))).collect();
-    shapes.extend([[1, 700, 1], [5, 530, 9], [101, 3, 70], [2, 260, 1030], [300, 1, 1], [1, 1, 300], [1, 200, 3]]);
-    for [m, k, n] in shapes {
-        let (a_transposed, b_transposed, gap) = (rng.bool(), rng.bool(), rng.usize(0..2));
+    let mut shapes: Vec<_> = (0..150).map(|_| [(); 3].map(|()| small_extent(&mut rng))).collect();
+    shapes.extend([
+        [1, 700, 1],
+        [5, 530, 9],
+        [201, 3, 70],
+        [2, 130, 2030],
+        [300, 1, 1],
+        [1, 1, 300],
+        [7, 1, 70],
+        [1, 200, 3],
+    ]);
+    for ([m, k, n], (a_transposed, b_transposed)) in
+        shapes.into_iter().flat_map(|shape| FLAGS.map(|flags| (shape, flags)))
+    {
+        let gap = rng.usize(0..2);
         let a = operand(&mut rng, m + gap, k + gap, a_transposed, 1.0);
         let b = operand(&mut rng, k + gap, n + gap, b_transposed, 1.0);
         let a = view(&a, a_transposed).row_run(gap..m + gap).col_run(0..k);
@@ -187,13 +198,16 @@ fn a_zero_factor_contributes_nothing() {
 #[test]
 fn the_number_of_threads_changes_no_bit() {
     let (mut rng, pool) = (Rng::with_seed(7), Pool::for_tests());
-    for [m, k, n] in [[130, 70, 121], [3, 30_000, 2], [1, 300, 499], [499, 300, 1]] {
+    for [m, k, n] in [[130, 70, 121], [6, 300, 250], [3, 30_000, 2], [1, 300, 499], [499, 300, 1]] {
         let [a, b] =
             [(m, k), (k, n)].map(|(rows, cols)| dense(rows, cols, (0..rows * cols).map(|_| rng.f64()).collect()));
-        for a in [Matrix::from(sparse(&a)), a.into()] {
+        let b_turned = b.clone().reshaped(Shape::new(n, k));
+        for (a, b, b_transposed) in
+            [(sparse(&a).into(), &b, false), (a.clone().into(), &b, false), (Matrix::from(a), &b_turned, true)]
+        {
             let [one, many] = [1, 5].map(|threads| {
                 let threads = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-                threads.install(|| multiply(&pool, &a, false, &b.clone().into(), false).unwrap())
+                threads.install(|| multiply(&pool, &a, false, &b.clone().into(), b_transposed).unwrap())
             });
             assert_same(one.stored(), many.stored(), (m, k, n));
         }
@@ -219,6 +233,8 @@ fn huge_sparse_results_need_little_memory() {
         let result = multiply(&pool, &a, false, &b, false).unwrap();
         assert_eq!((result.stored(), result.get(0, WIDE - 1)), (&[2.0, 2.0, 6.0, 2.0, -2.0][..], 6.0));
     }
+
+    assert_eq!(multiply(&pool, &b, false, &b, true).unwrap().to_rows(), [[13.0, 9.0], [9.0, 13.0]]);
 
     let band = from_entries(20_000, 20_001, |row| vec![(row, 1.0), (row + 1, -1.0)]);
     let result = multiply(&pool, &band, true, &band, false).unwrap();

@@ -5,12 +5,15 @@
 //!
 //! | Function | Error is below |
 //! |---|---|
-//! | [`exp`] | 1 |
+//! | [`exp`] | 0.8 |
 //! | [`log`] | 0.55 |
 //! | [`tanh`] | 2 |
-//! | [`pow`], [`pow_scalar`] | 0.6 for results from 1e-20 to 1e20, and 1.5 beyond |
+//! | [`pow`], [`pow_scalar`] | 0.55 for results from 1e-20 to 1e20, and 1 beyond |
 //!
 //! A power that a double can hold is exact. All slices of one call must be equally long.
+
+// Only a closure can be forced inline, without which it is not compiled for the vector instructions.
+#![allow(clippy::redundant_closure)]
 
 #[cfg(test)]
 mod tests;

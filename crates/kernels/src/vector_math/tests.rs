@@ -66,8 +66,7 @@ fn tanh_is_within_two_units() {
 fn powers_are_within_one_unit() {
     let mut rng = Rng::with_seed(2);
     for largest_log in [1.0, 40.0, 740.0] {
-        let bases: Vec<_> =
-            (0..SAMPLES).map(|_| (rng.f64() - 0.5).mul_add(rng.f64().powi(8) * 1400.0, 0.0).exp()).collect();
+        let bases: Vec<_> = (0..SAMPLES).map(|_| ((rng.f64() - 0.5) * rng.f64().powi(8) * 1400.0).exp()).collect();
         let exponents: Vec<_> = bases.iter().map(|x| (2.0 * rng.f64() - 1.0) * largest_log / x.ln()).collect();
         let out = results(|bases, out| pow(bases, &exponents, out), &bases);
         for ((&x, &y), power) in bases.iter().zip(&exponents).zip(out) {
