@@ -53,6 +53,24 @@ impl Column {
         Self::concatenate(pool, kind, whole_runs.chain([run(len % CHUNK_CELLS)?]))
     }
 
+    /// Random cells: ten letters, an integer of the type's range, or a decimal from 0 to 1.
+    pub fn random(pool: &Pool, kind: ColumnType, len: usize, seed: u64) -> Result<Self> {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut builder = ColumnBuilder::new(pool, kind);
+        for _ in 0..len {
+            match kind {
+                ColumnType::String => builder.push_text(&(0..10).map(|_| random.lowercase()).collect::<String>()),
+                ColumnType::Fp32 | ColumnType::Fp64 => builder.push(Cell::Double(random.f64())),
+                ColumnType::Int32 => builder.push(Cell::Int(random.i32(..).into())),
+                ColumnType::Int64 | ColumnType::Hash64 => builder.push(Cell::Int(random.i64(..))),
+                ColumnType::Hash32 => builder.push(Cell::Hash(random.u32(..).into())),
+                ColumnType::Boolean => builder.push(Cell::Bool(random.bool())),
+                ColumnType::Character => builder.push(Cell::Char(random.lowercase())),
+            }?;
+        }
+        builder.finish()
+    }
+
     /// The cells of `parts`, one after another, as type `kind`. Long parts of that type are not copied.
     pub fn concatenate(pool: &Pool, kind: ColumnType, parts: impl IntoIterator<Item = Self>) -> Result<Self> {
         let mut joined = Self::empty(pool, kind);

@@ -16,11 +16,15 @@ pub mod display;
 mod frame;
 mod java;
 pub mod json;
+pub mod map;
+mod options;
 pub mod schema;
 pub mod select;
 mod tasks;
 #[cfg(test)]
 mod testing;
+pub mod tokenize;
+pub mod transform;
 
 pub use builder::ColumnBuilder;
 pub use cell::Cell;

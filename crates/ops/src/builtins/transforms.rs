@@ -1,3 +1,154 @@
-use crate::Builtin;
+//! Encoding frames as matrices of features, and decoding them.
 
-pub const BUILTINS: &[Builtin] = &[];
+use std::path::Path;
+use std::sync::Arc;
+
+use ferrodml_frames::transform::{self, LegacyFolder, Spec};
+use ferrodml_kernels::{Matrix, Result, bail};
+use smallvec::smallvec;
+
+use crate::{Builtin, Call, Effects, Facts, Param, Signature, Size, Type, Value, one, suggest};
+
+const TARGET_AND_SPEC: &[Param] = &[Param::required("target"), Param::required("spec")];
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: Signature::new(
+            "transformencode",
+            TARGET_AND_SPEC,
+            "Learns how to encode a frame, and gives the matrix and the metadata frame that records the encoding. \
+             The JSON text `spec` lists columns under `recode`, `dummycode`, `bin`, `hash`, `impute`, `omit`, \
+             `bag_of_words` and `udf`: by name, or by number with `ids: true`. Other columns must hold numbers.",
+        )
+        .named_after(0)
+        .returning(&["X", "M"]),
+        effects: udf_effects,
+        facts: |args| smallvec![encoded_facts(args), Facts::frame(Size::Unknown, args[0].cols)],
+        run: |call| {
+            let frame = call.frame(0)?;
+            let spec = spec(call, 1, frame.names())?;
+            let (matrix, meta) = transform::encode(call.pool, frame, &spec, &|name, x| call_udf(call, name, x))?;
+            Ok(smallvec![matrix.into(), meta.into()])
+        },
+    },
+    Builtin {
+        signature: Signature::new(
+            "transformapply",
+            &[
+                Param::required("target"),
+                Param::required("spec"),
+                Param::required("meta"),
+                Param::optional("embedding"),
+            ],
+            "Encodes new data with the spec and the metadata of `transformencode`. A category that the metadata lacks \
+             becomes NaN, or zeros if dummycoded, with a warning. `word_embedding` in the spec replaces each value by \
+             its row of the matrix `embedding`.",
+        )
+        .named_after(0),
+        effects: udf_effects,
+        facts: |args| one(encoded_facts(args)),
+        run: |call| Ok(one(apply(call)?)),
+    },
+    Builtin {
+        signature: Signature::new(
+            "transformdecode",
+            &[Param::required("target"), Param::required("spec"), Param::required("meta")],
+            "Turns an encoded matrix back into a frame. Codes become their values and bins their centres, as `STRING` \
+             columns, with null for an unknown code. The other columns are `FP64`.",
+        )
+        .named_after(0),
+        effects: Effects::pure,
+        facts: |args| one(Facts::frame(args[0].rows, Size::Unknown)),
+        run: |call| {
+            let meta = call.frame(2)?;
+            Ok(one(transform::decode(call.pool, call.matrix(0)?, &spec(call, 1, meta.names())?, meta)?))
+        },
+    },
+    Builtin {
+        signature: Signature::new(
+            "transformcolmap",
+            TARGET_AND_SPEC,
+            "One row for each column of the metadata frame `target`: its number, and the first and the last column \
+             that it becomes in the encoded matrix.",
+        )
+        .named_after(0),
+        effects: Effects::pure,
+        facts: |args| one(Facts::matrix(args[0].cols, Size::Known(3))),
+        run: |call| {
+            let meta = call.frame(0)?;
+            Ok(one(transform::column_map(call.pool, meta, &spec(call, 1, meta.names())?)?))
+        },
+    },
+    Builtin {
+        signature: Signature::new(
+            "getCategoricalMask",
+            &[Param::required("meta"), Param::required("spec")],
+            "One row with an entry for each column of the encoded matrix: 1 if it comes from `recode`, `dummycode`, \
+             `hash` or `bin`, and 0 otherwise.",
+        ),
+        effects: Effects::pure,
+        facts: |_| one(Facts::matrix(Size::ONE, Size::Unknown)),
+        run: |call| {
+            let meta = call.frame(0)?;
+            Ok(one(transform::categorical_mask(call.pool, meta, &spec(call, 1, meta.names())?)?))
+        },
+    },
+    Builtin {
+        signature: Signature::new(
+            "transformmeta",
+            &[Param::required("spec"), Param::required("transformPath"), Param::text("sep", ",")],
+            "Reads a metadata frame from a folder in the old layout: `column.names`, whose names `sep` divides, and \
+             the files in `Recode`, `Bin` and `Impute`.",
+        )
+        .named_after(0),
+        effects: |_| Effects::READS_FILES,
+        facts: |_| one(Facts::of_type(Type::FRAME)),
+        run: |call| {
+            let folder = LegacyFolder::open(Path::new(call.text(1)?), call.text(2)?)?;
+            Ok(one(folder.metadata(call.pool, &spec(call, 0, folder.names())?)?))
+        },
+    },
+];
+
+/// Whether the spec, which is the second argument, may have one of these keys. An escape can spell any key.
+fn may_have(args: &[Facts], keys: &[&str]) -> bool {
+    args[1].text().is_none_or(|spec| spec.contains("\\u") || keys.iter().any(|key| spec.contains(key)))
+}
+
+fn udf_effects(args: &[Facts]) -> Effects {
+    if may_have(args, &["udf"]) { Effects::ALL } else { Effects::NONE }
+}
+
+fn encoded_facts(args: &[Facts]) -> Facts {
+    let unless = |keys, size| if may_have(args, keys) { Size::Unknown } else { size };
+    let widening = ["dummycode", "bag_of_words", "word_embedding"];
+    Facts::matrix(unless(&["omit"], args[0].rows), unless(&widening, args[0].cols))
+}
+
+fn spec(call: &Call, position: usize, names: &[Arc<str>]) -> Result<Spec> {
+    Spec::parse(call.text(position)?, names, |error, name, candidates| suggest(error, name, candidates.iter().copied()))
+}
+
+fn apply(call: &Call) -> Result<Matrix> {
+    let (frame, meta, embedding) = (call.frame(0)?, call.frame(2)?, call.optional(3, Call::dense)?);
+    let spec = spec(call, 1, frame.names())?;
+    let udf = |name: &str, column| call_udf(call, name, column);
+    let applied = transform::apply(call.pool, frame, &spec, meta, embedding.as_ref(), &udf)?;
+    if !applied.with_unseen_values.is_empty() {
+        // The message has no values or counts, so that a loop over batches repeats it and the host shows it once.
+        call.host.warn(&format!(
+            "`transformapply` found unseen categories in `{}`: they are encoded as NaN, or as zeros if dummycoded",
+            applied.with_unseen_values.join("`, `")
+        ));
+    }
+    Ok(applied.matrix)
+}
+
+fn call_udf(call: &Call, name: &str, column: Matrix) -> Result<Matrix> {
+    match call.host.call_function(name, vec![(None, column.into())], false)?.items.first() {
+        Some(Value::Matrix(matrix)) => Ok(matrix.clone()),
+        other => {
+            bail!(Type, "the udf `{name}` must give a matrix, but gave {}", other.unwrap_or(&Value::Unset).describe())
+        }
+    }
+}
