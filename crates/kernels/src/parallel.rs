@@ -26,6 +26,15 @@ pub fn for_rows(out: &mut [f64], width: usize, work: impl Fn(Range<usize>, &mut 
     });
 }
 
+/// Calls `work(range, cells)` on runs of `out`, each of whose cells takes about `cost` cells of work.
+pub fn for_costly_cells(out: &mut [f64], cost: usize, work: impl Fn(Range<usize>, &mut [f64]) + Sync) {
+    let step = rows_per_task(cost);
+    if out.len() < 2 * step {
+        return work(0..out.len(), out);
+    }
+    out.par_chunks_mut(step).enumerate().for_each(|(task, cells)| work(task * step..task * step + cells.len(), cells));
+}
+
 /// The results of `work` on consecutive ranges of at most `step` that cover `0..len`, in order.
 pub fn map_ranges<T: Send>(len: usize, step: usize, work: impl Fn(Range<usize>) -> T + Sync) -> Vec<T> {
     if len <= step {

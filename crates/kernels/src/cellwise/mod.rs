@@ -1,1 +1,208 @@
+//! Cell-wise operators on whole matrices. They follow IEEE 754 whatever the storage.
 
+mod sparse;
+pub(crate) mod tile;
+
+use std::ops::Range;
+
+pub use sparse::gather;
+use tile::Tile;
+
+use crate::{BinaryOp, Dense, Matrix, Pool, Result, Shape, UnaryOp, bail, error, parallel};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Operand<'a> {
+    Matrix(&'a Matrix),
+    Scalar(f64),
+}
+
+impl Operand<'_> {
+    fn shape(self) -> Option<Shape> {
+        match self {
+            Self::Matrix(matrix) => Some(matrix.shape()),
+            Self::Scalar(_) => None,
+        }
+    }
+
+    /// This operand for `rows` of a result of shape `whole`. Sparse rows are expanded into `space`.
+    fn tile<'t>(&'t self, whole: Shape, rows: Range<usize>, space: &'t mut Vec<f64>) -> Tile<'t> {
+        let matrix = match *self {
+            Self::Scalar(value) => return Tile::Scalar(value),
+            Self::Matrix(matrix) => matrix,
+        };
+        let own_rows = if matrix.rows() == whole.rows { rows } else { 0..1 };
+        let cells = match matrix {
+            Matrix::Dense(dense) => dense.row_run(own_rows),
+            Matrix::Sparse(sparse) => {
+                space.resize(own_rows.len() * sparse.cols(), 0.0);
+                sparse.expand_rows(own_rows, space);
+                space
+            }
+        };
+        match (matrix.rows() == whole.rows, matrix.cols() == whole.cols) {
+            (true, true) => Tile::Cells(cells),
+            (true, false) => Tile::PerRow(cells),
+            (false, true) => Tile::PerColumn(cells),
+            (false, false) => Tile::Scalar(cells[0]),
+        }
+    }
+}
+
+/// The shape of `a op b` for two matrices. The right one may be a row, a column or one cell, and a column with a row
+/// gives every pair.
+pub fn broadcast_shape(op: BinaryOp, a: Shape, b: Shape) -> Result<Shape> {
+    let covers = |a: Shape, b: Shape| (b.rows == a.rows || b.rows == 1) && (b.cols == a.cols || b.cols == 1);
+    if covers(a, b) {
+        return Ok(a);
+    }
+    if a.cols == 1 && b.rows == 1 {
+        return Ok(Shape::new(a.rows, b.cols));
+    }
+    let error = error!(Shape, "the shapes of `{}` do not match: {a} on the left and {b} on the right", op.name());
+    Err(if a.cells() == 1 {
+        error.with_help("a 1 x 1 matrix is not a scalar: use `as.scalar` on the left operand")
+    } else if covers(b, a) {
+        error.with_help("a row or column is repeated only on the right: swap the operands")
+    } else if covers(a, b.transposed()) {
+        error.with_help(format!("transposing the right operand with `t()` would make it {}", b.transposed()))
+    } else if op == BinaryOp::Multiply && a.cols == b.rows {
+        error.with_help("`*` works cell by cell; the matrix product is `%*%`")
+    } else {
+        error
+    })
+}
+
+pub fn unary(pool: &Pool, op: UnaryOp, x: &Matrix) -> Result<Matrix> {
+    match x {
+        Matrix::Sparse(sparse) if op.keeps_zeros() => {
+            sparse.with_values(pool, dense_unary(pool, op, &sparse.value_column().clone().into())?)
+        }
+        _ => Ok(dense_unary(pool, op, x)?.into()),
+    }
+}
+
+fn dense_unary(pool: &Pool, op: UnaryOp, x: &Matrix) -> Result<Dense> {
+    by_tiles(pool, x.shape(), [Operand::Matrix(x)], |[x], out| match x {
+        Tile::Cells(cells) => tile::unary(op, cells, out),
+        _ => unreachable!("the operand has the shape of the result"),
+    })
+}
+
+/// Two scalars give one cell.
+pub fn binary(pool: &Pool, op: BinaryOp, a: Operand, b: Operand) -> Result<Matrix> {
+    let shape = match (a.shape(), b.shape()) {
+        (Some(a), Some(b)) => broadcast_shape(op, a, b)?,
+        (a, b) => a.or(b).unwrap_or(Shape::new(1, 1)),
+    };
+    match sparse::binary(pool, op, a, b, shape)? {
+        Some(result) => Ok(result),
+        None => Ok(dense_binary(pool, op, a, b, shape)?.into()),
+    }
+}
+
+fn dense_binary(pool: &Pool, op: BinaryOp, a: Operand, b: Operand, shape: Shape) -> Result<Dense> {
+    by_tiles(pool, shape, [a, b], |[a, b], out| tile::binary(op, a, b, shape.cols, out))
+}
+
+/// `op` of every pair of a cell of `column` and a cell of `row`.
+pub fn outer(pool: &Pool, op: BinaryOp, column: &Matrix, row: &Matrix) -> Result<Matrix> {
+    if column.cols() != 1 || row.rows() != 1 {
+        bail!(Shape, "`outer` needs a column and then a row, but has {} and {}", column.shape(), row.shape());
+    }
+    binary(pool, op, Operand::Matrix(column), Operand::Matrix(row))
+}
+
+/// The one shape of the matrices among the operands of [`select`].
+pub fn select_shape(shapes: impl IntoIterator<Item = Shape>) -> Result<Shape> {
+    let mut shapes = shapes.into_iter();
+    let first = shapes.next().unwrap_or(Shape::new(1, 1));
+    match shapes.find(|&shape| shape != first) {
+        Some(other) => bail!(Shape, "the matrices of `ifelse` must have one shape, but they are {first} and {other}"),
+        None => Ok(first),
+    }
+}
+
+/// `yes` where `test` is not zero, and `no` elsewhere.
+pub fn select(pool: &Pool, test: Operand, yes: Operand, no: Operand) -> Result<Matrix> {
+    let shape = select_shape([test, yes, no].into_iter().filter_map(Operand::shape))?;
+    match (test, no) {
+        (Operand::Scalar(test), _) => match if test != 0.0 { yes } else { no } {
+            Operand::Matrix(chosen) => Ok(chosen.clone()),
+            Operand::Scalar(value) => Matrix::filled(pool, shape, value),
+        },
+        (Operand::Matrix(Matrix::Sparse(pattern)), Operand::Scalar(0.0)) => {
+            pattern.with_values(pool, gather(pool, pattern, yes)?)
+        }
+        _ => {
+            let loops = |[test, yes, no]: [Tile; 3], out: &mut [f64]| tile::select(test, yes, no, shape.cols, out);
+            Ok(by_tiles(pool, shape, [test, yes, no], loops)?.into())
+        }
+    }
+}
+
+fn by_tiles<const N: usize>(
+    pool: &Pool,
+    shape: Shape,
+    operands: [Operand; N],
+    loops: impl Fn([Tile; N], &mut [f64]) + Sync,
+) -> Result<Dense> {
+    Dense::written(pool, shape, |cells| {
+        parallel::for_rows(cells, shape.cols, |rows, out| {
+            let mut spaces = [const { Vec::new() }; N];
+            let mut tiles =
+                operands.iter().zip(&mut spaces).map(|(operand, space)| operand.tile(shape, rows.clone(), space));
+            loops(std::array::from_fn(|_| tiles.next().expect("there is a tile for each operand")), out);
+        });
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::BinaryOp::*;
+
+    fn random(rng: &mut fastrand::Rng, shape: Shape, sparse: bool) -> Matrix {
+        let pool = Pool::for_tests();
+        let tame = [0.0, 0.0, 0.0, 1.0, -2.0, 0.5, 3.0];
+        let wild = [0.0, 0.0, 0.0, 2.0, f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
+        let choices = if rng.bool() { tame } else { wild };
+        let cells = (0..shape.cells()).map(|_| choices[rng.usize(..choices.len())]).collect();
+        let dense = Matrix::from(Dense::from_vec(&pool, shape, cells).unwrap());
+        if sparse { dense.to_sparse(&pool).unwrap().into() } else { dense }
+    }
+
+    #[test]
+    fn every_storage_and_broadcast_agrees_with_the_scalar_function() {
+        let (pool, rng) = (Pool::for_tests(), &mut fastrand::Rng::with_seed(1));
+        let ops =
+            [Add, Subtract, Multiply, Divide, Power, Remainder, Quotient, Less, Equal, NotEqual, And, Xor, Min, Max];
+        for round in 0..4000 {
+            let (op, shape) = (ops[round % ops.len()], Shape::new(rng.usize(..5), rng.usize(..7)));
+            let right = Shape::new(if rng.bool() { 1 } else { shape.rows }, if rng.bool() { 1 } else { shape.cols });
+            let (a_sparse, b_sparse) = (rng.bool(), rng.bool());
+            let (a, b) = (random(rng, shape, a_sparse), random(rng, right, b_sparse));
+            let result = binary(&pool, op, Operand::Matrix(&a), Operand::Matrix(&b)).unwrap();
+            for (row, col) in (0..shape.rows).flat_map(|row| (0..shape.cols).map(move |col| (row, col))) {
+                let (wanted, got) =
+                    (op.apply(a.get(row, col), b.get(row % right.rows, col % right.cols)), result.get(row, col));
+                let close = wanted == got || (wanted - got).abs() < 1e-14 || (wanted.is_nan() && got.is_nan());
+                assert!(close, "{op:?} gave {got}, not {wanted}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_huge_sparse_matrix_stays_sparse() {
+        let pool = Pool::new(100_000_000);
+        let zeros = Matrix::zeros(&pool, Shape::new(1_000_000, 1_000_000)).unwrap();
+        assert!(binary(&pool, Multiply, Operand::Scalar(2.0), Operand::Matrix(&zeros)).unwrap().is_sparse());
+        assert!(binary(&pool, Add, Operand::Matrix(&zeros), Operand::Matrix(&zeros)).unwrap().is_sparse());
+        assert!(unary(&pool, UnaryOp::Exp, &zeros).is_err());
+    }
+
+    #[test]
+    fn a_vector_on_the_left_is_refused_with_advice() {
+        let error = broadcast_shape(Add, Shape::new(2, 1), Shape::new(2, 3)).unwrap_err();
+        assert!(error.help().unwrap().contains("swap"));
+    }
+}

@@ -105,7 +105,7 @@ impl Dense {
     /// The cells for writing. They are copied first if another matrix shares them.
     #[inline]
     pub fn cells_mut(&mut self, pool: &Pool) -> Result<&mut [f64]> {
-        if Arc::get_mut(&mut self.storage).is_none() {
+        if !self.is_unique() {
             *self = self.copied(pool)?;
         }
         let len = self.rows() * self.cols();

@@ -1,0 +1,86 @@
+//! Aggregates down columns, or over all cells, that are fed a tile at a time and combine across tasks.
+
+use super::Aggregate;
+use super::sum::{Sum, add_exactly};
+use crate::BinaryOp;
+use crate::simd::vectorized;
+
+/// Narrow rows are folded several at a time, so that there are at least this many independent lanes.
+const LEAST_LANES: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Fold {
+    op: BinaryOp,
+    width: usize,
+    /// Lane `i` belongs to column `i % width`.
+    lanes: Vec<f64>,
+    /// What each lane of a sum has rounded away.
+    lost: Vec<f64>,
+}
+
+impl Fold {
+    /// A fold of `width` columns; one column serves for all cells. The aggregate must have a `folding_op`.
+    pub fn new(aggregate: Aggregate, width: usize) -> Self {
+        let (op, start) = aggregate.folding_op().expect("the aggregate can be folded");
+        let lanes = width * LEAST_LANES.div_ceil(width.max(1));
+        Self { op, width, lanes: vec![start; lanes], lost: vec![0.0; if op == BinaryOp::Add { lanes } else { 0 }] }
+    }
+
+    /// Takes in whole rows.
+    pub fn add(&mut self, cells: &[f64]) {
+        if !cells.is_empty() {
+            fold_runs(self.op, &mut self.lanes, &mut self.lost, cells);
+        }
+    }
+
+    /// Takes in one cell of a sum.
+    #[inline]
+    pub(super) fn add_to_column(&mut self, col: usize, value: f64) {
+        add_exactly(&mut self.lanes[col], &mut self.lost[col], value);
+    }
+
+    pub fn merge(&mut self, later: &Self) {
+        self.add(&later.lanes);
+        self.lost.iter_mut().zip(&later.lost).for_each(|(lost, more)| *lost += more);
+    }
+
+    /// Writes each column's result, divided by `divisor`.
+    pub fn finish(&self, divisor: f64, out: &mut [f64]) {
+        for (col, out) in out.iter_mut().enumerate() {
+            let lanes = (col..self.lanes.len()).step_by(self.width);
+            *out = if self.op == BinaryOp::Add {
+                let mut sum = Sum::default();
+                lanes.for_each(|lane| sum.add_parts(self.lanes[lane], self.lost[lane]));
+                sum.total() / divisor
+            } else {
+                lanes.map(|lane| self.lanes[lane]).reduce(|a, b| self.op.apply(a, b)).expect("each column has a lane")
+            };
+        }
+    }
+}
+
+vectorized! {
+    fn fold_runs(op: BinaryOp, lanes: &mut [f64], lost: &mut [f64], cells: &[f64]) {
+        match op {
+            BinaryOp::Add => {
+                for run in cells.chunks(lanes.len()) {
+                    for ((plain, lost), &x) in lanes.iter_mut().zip(lost.iter_mut()).zip(run) {
+                        add_exactly(plain, lost, x);
+                    }
+                }
+            }
+            BinaryOp::Min => fold_plainly(BinaryOp::Min, lanes, cells),
+            BinaryOp::Max => fold_plainly(BinaryOp::Max, lanes, cells),
+            _ => fold_plainly(BinaryOp::Multiply, lanes, cells),
+        }
+    }
+}
+
+#[inline(always)]
+fn fold_plainly(op: BinaryOp, lanes: &mut [f64], cells: &[f64]) {
+    for run in cells.chunks(lanes.len()) {
+        for (lane, &x) in lanes.iter_mut().zip(run) {
+            *lane = op.apply(*lane, x);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Aggregates along rows.
+
+use super::Aggregate;
+use super::sum::{Sum, add_exactly, corrected, sum_in_lanes};
+use crate::simd::vectorized;
+
+const LANES: usize = 4;
+
+/// Below this width, the lanes of a vector hold different rows.
+const NARROW: usize = 32;
+
+vectorized! {
+    /// Writes the aggregate of each row of `cells`, which has `out.len()` rows.
+    pub fn aggregate_rows(aggregate: Aggregate, cells: &[f64], out: &mut [f64]) {
+        let width = cells.len() / out.len().max(1);
+        if width == 0 {
+            return out.fill(with_zeros(aggregate, &[], 0));
+        }
+        match aggregate {
+            Aggregate::Sum | Aggregate::Mean => {
+                row_sums(cells, width, out);
+                if aggregate == Aggregate::Mean {
+                    out.iter_mut().for_each(|sum| *sum /= width as f64);
+                }
+            }
+            Aggregate::Min | Aggregate::Max => {
+                let has_nan = cells.iter().fold(false, |found, cell| found | cell.is_nan());
+                for (out, row) in out.iter_mut().zip(cells.chunks_exact(width)) {
+                    let extreme = if aggregate == Aggregate::Max { extreme::<true>(row) } else { extreme::<false>(row) };
+                    *out = if has_nan && row.iter().any(|cell| cell.is_nan()) { f64::NAN } else { extreme };
+                }
+            }
+            Aggregate::IndexMin | Aggregate::IndexMax => {
+                for (out, row) in out.iter_mut().zip(cells.chunks_exact(width)) {
+                    let extreme = if aggregate == Aggregate::IndexMax { extreme::<true>(row) } else { extreme::<false>(row) };
+                    *out = last_position(row, extreme) as f64;
+                }
+            }
+            Aggregate::Product | Aggregate::Variance => {
+                for (out, row) in out.iter_mut().zip(cells.chunks_exact(width)) {
+                    *out = with_zeros(aggregate, row, 0);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn row_sums(cells: &[f64], width: usize, out: &mut [f64]) {
+    let together = if width < NARROW { out.len() / LANES * LANES } else { 0 };
+    for (out, rows) in out[..together].chunks_exact_mut(LANES).zip(cells.chunks_exact(LANES * width)) {
+        let rows: [&[f64]; LANES] = std::array::from_fn(|lane| &rows[lane * width..][..width]);
+        let (mut plain, mut lost) = ([0.0; LANES], [0.0; LANES]);
+        for col in 0..width {
+            let column = rows.map(|row| row[col]);
+            for lane in 0..LANES {
+                add_exactly(&mut plain[lane], &mut lost[lane], column[lane]);
+            }
+        }
+        for lane in 0..LANES {
+            out[lane] = corrected(plain[lane], lost[lane]);
+        }
+    }
+    for (out, row) in out[together..].iter_mut().zip(cells[together * width..].chunks_exact(width)) {
+        *out = sum_in_lanes(row);
+    }
+}
+
+/// The largest or smallest cell that is not NaN.
+#[inline(always)]
+fn extreme<const LARGEST: bool>(row: &[f64]) -> f64 {
+    let better = |best: f64, x: f64| if (LARGEST && x > best) || (!LARGEST && x < best) { x } else { best };
+    let (runs, rest) = row.as_chunks::<{ 2 * LANES }>();
+    let mut best = [if LARGEST { f64::NEG_INFINITY } else { f64::INFINITY }; 2 * LANES];
+    for run in runs {
+        best = std::array::from_fn(|lane| better(best[lane], run[lane]));
+    }
+    let half: [f64; LANES] = std::array::from_fn(|lane| better(best[lane], best[lane + LANES]));
+    let best = better(better(half[0], half[2]), better(half[1], half[3]));
+    rest.iter().fold(best, |best, &x| better(best, x))
+}
+
+/// The last position of `value`, counted from 1, or 1 if it is absent. There is no branch to mispredict.
+#[inline(always)]
+fn last_position(row: &[f64], value: f64) -> u32 {
+    let mut last = 1;
+    for (index, &x) in row.iter().enumerate() {
+        last = last.max(if x == value { index as u32 + 1 } else { 0 });
+    }
+    last
+}
+
+/// The aggregate of `values` and `zeros` more cells that are zero. Positions are not known here.
+pub(super) fn with_zeros(aggregate: Aggregate, values: &[f64], zeros: usize) -> f64 {
+    let count = (values.len() + zeros) as f64;
+    match aggregate {
+        Aggregate::Sum => super::sum(values),
+        Aggregate::Mean => super::sum(values) / count,
+        Aggregate::Variance => {
+            let mean = super::sum(values) / count;
+            let mut squares = Sum::default();
+            values.iter().for_each(|x| squares.add((x - mean) * (x - mean)));
+            squares.add(zeros as f64 * mean * mean);
+            squares.total() / (count - 1.0).max(1.0)
+        }
+        Aggregate::IndexMin | Aggregate::IndexMax => 1.0,
+        Aggregate::Min | Aggregate::Max | Aggregate::Product => {
+            let (op, start) = aggregate.folding_op().expect("these are folds");
+            values.iter().fold(if zeros > 0 { 0.0 } else { start }, |folded, &x| op.apply(folded, x))
+        }
+    }
+}
+
+/// The aggregate of a sparse row of `width` cells.
+pub(super) fn sparse_row(aggregate: Aggregate, columns: &[u32], values: &[f64], width: usize) -> f64 {
+    let (extreme, sign) = match aggregate {
+        Aggregate::IndexMax => (extreme::<true>(values), 1.0),
+        Aggregate::IndexMin => (extreme::<false>(values), -1.0),
+        _ => return with_zeros(aggregate, values, width - values.len()),
+    };
+    let beats_zero = extreme * sign > 0.0;
+    if beats_zero || values.len() == width {
+        return values.iter().rposition(|&x| x == extreme).map_or(1.0, |entry| f64::from(columns[entry] + 1));
+    }
+    let stored_at_end = columns.iter().rev().zip((0..width).rev()).take_while(|&(&col, end)| col as usize == end);
+    (width - stored_at_end.count()) as f64
+}

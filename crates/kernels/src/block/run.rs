@@ -1,0 +1,118 @@
+//! Running a program on all cores.
+
+use super::layout::Layout;
+use super::worker::{Factor, Partial, Shared, Task, Worker};
+use super::{Input, Output, Program, Source, StepOp};
+use crate::product::{Right, View};
+use crate::{Dense, Matrix, Pool, Result, Shape, reshape};
+
+/// Gives one matrix for each output.
+pub fn run(pool: &Pool, program: &Program, inputs: &mut [Input]) -> Result<Vec<Dense>> {
+    make_sides_dense(pool, program, inputs)?;
+    let results = run_once(pool, program, inputs, false)?;
+    let mut outputs = program.outputs.iter().zip(&results);
+    if outputs.any(|(output, result)| is_cross(output) && !result.is_finite()) {
+        // A NaN may have come from a zero factor, which must contribute nothing.
+        drop(results);
+        return run_once(pool, program, inputs, true);
+    }
+    Ok(results)
+}
+
+fn is_cross(output: &Output) -> bool {
+    matches!(output, Output::Cross { .. })
+}
+
+fn make_sides_dense(pool: &Pool, program: &Program, inputs: &mut [Input]) -> Result<()> {
+    for source in program.steps.iter().flat_map(|step| step.op.sources()) {
+        if let Source::Side(input) = source
+            && let Input::Matrix(matrix @ Matrix::Sparse(_)) = &mut inputs[input]
+        {
+            *matrix = matrix.to_dense(pool)?.into();
+        }
+    }
+    Ok(())
+}
+
+fn run_once(pool: &Pool, program: &Program, inputs: &mut [Input], skip_zeros: bool) -> Result<Vec<Dense>> {
+    let layout = Layout::new(program, inputs);
+    let factors = program.steps.iter().map(|step| factor(pool, step.op, inputs)).collect::<Result<Vec<_>>>()?;
+    let mut homes = vec![None; inputs.len()];
+    let mut stored = stored_outputs(pool, program, inputs, &mut homes)?;
+    let shared = Shared { program, layout: &layout, inputs, factors: &factors, homes: &homes, skip_zeros };
+
+    let starts = (0..layout.rows).step_by(layout.task_rows);
+    let mut tasks: Vec<Task> =
+        starts.map(|start| Task::new(start..layout.rows.min(start + layout.task_rows))).collect();
+    for matrix in &mut stored {
+        let cells = matrix.cells_mut(pool)?;
+        let runs = cells.chunks_mut(cells.len() / layout.rows * layout.task_rows);
+        tasks.iter_mut().zip(runs).for_each(|(task, run)| task.stored.push(run));
+    }
+    let partials = run_tasks(pool, &shared, tasks)?;
+
+    let (mut stored, mut partials) = (stored.into_iter(), partials.into_iter());
+    let finish = |&output| match (output, partials.next().expect("each output has a partial")) {
+        (Output::Total(aggregate, source), Partial::Fold(fold)) => Dense::written(pool, Shape::new(1, 1), |out| {
+            fold.finish(aggregate.divisor(layout.rows * layout.width(source)), out)
+        }),
+        (Output::Columns(aggregate, source), Partial::Fold(fold)) => {
+            Dense::written(pool, Shape::new(1, layout.width(source)), |out| {
+                fold.finish(aggregate.divisor(layout.rows), out)
+            })
+        }
+        (Output::Cross { left, right }, Partial::Cross(sums)) => {
+            Ok(Dense::new(Shape::new(layout.width(left), layout.width(right)), sums))
+        }
+        _ => Ok(stored.next().expect("each output of rows has a matrix")),
+    };
+    program.outputs.iter().map(finish).collect()
+}
+
+/// Partial results combine in a tree that depends on the number of tasks alone.
+fn run_tasks(pool: &Pool, shared: &Shared, mut tasks: Vec<Task>) -> Result<Vec<Partial>> {
+    if tasks.len() == 1 {
+        return Worker::new(pool, shared)?.run(tasks.remove(0));
+    }
+    let later = tasks.split_off(tasks.len() / 2);
+    let (first, second) = rayon::join(|| run_tasks(pool, shared, tasks), || run_tasks(pool, shared, later));
+    let mut merged = first?;
+    merged.iter_mut().zip(&second?).for_each(|(partial, later)| partial.merge(later));
+    Ok(merged)
+}
+
+/// The right factor of a product step, ready for every tile.
+fn factor(pool: &Pool, op: StepOp, inputs: &[Input]) -> Result<Option<Factor>> {
+    let StepOp::Product { left, right, transposed } = op else { return Ok(None) };
+    let Input::Matrix(matrix) = &inputs[right] else { unreachable!("a factor is a matrix") };
+    let plain = if transposed { reshape::transpose(pool, matrix)?.into_dense(pool)? } else { matrix.to_dense(pool)? };
+    let left_is_sparse =
+        matches!(left, Source::Rows(input) if matches!(&inputs[input], Input::Matrix(Matrix::Sparse(_))));
+    let packed = if left_is_sparse { None } else { Some(Right::new(pool, View::of(&plain))?) };
+    Ok(Some(Factor { plain, packed }))
+}
+
+/// The matrices of the outputs that are cut by rows. `homes` gets the output that each overwritten input lives in.
+fn stored_outputs(
+    pool: &Pool,
+    program: &Program,
+    inputs: &mut [Input],
+    homes: &mut [Option<usize>],
+) -> Result<Vec<Dense>> {
+    let may_run_again = program.outputs.iter().any(is_cross);
+    let mut stored = Vec::new();
+    for output in &program.outputs {
+        let Output::Rows { step, reuse } = *output else { continue };
+        let is_free =
+            |&input: &usize| matches!(&inputs[input], Input::Matrix(Matrix::Dense(dense)) if dense.is_unique());
+        let reused = reuse.filter(is_free).filter(|_| !may_run_again).map(|input| {
+            homes[input] = Some(stored.len());
+            std::mem::take(&mut inputs[input])
+        });
+        stored.push(match reused {
+            Some(Input::Matrix(matrix)) => matrix.into_dense(pool)?,
+            _ => Dense::written(pool, Shape::new(program.rows, program.steps[step].width), |_| {})?,
+        });
+    }
+    Ok(stored)
+}

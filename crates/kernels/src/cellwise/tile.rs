@@ -1,0 +1,170 @@
+//! Cell-wise operators on a run of rows: one vector loop for each operator and kind of operand.
+
+use crate::simd::vectorized;
+use crate::{BinaryOp, UnaryOp, vector_math};
+
+/// One operand of a tile of whole rows.
+#[derive(Clone, Copy, Debug)]
+pub enum Tile<'a> {
+    Cells(&'a [f64]),
+    Scalar(f64),
+    /// A column: one value for each row.
+    PerRow(&'a [f64]),
+    /// A row: one value for each column.
+    PerColumn(&'a [f64]),
+}
+
+impl Tile<'_> {
+    #[inline(always)]
+    fn at(self, cell: usize, width: usize) -> f64 {
+        match self {
+            Self::Cells(cells) => cells[cell],
+            Self::Scalar(value) => value,
+            Self::PerRow(column) => column[cell / width],
+            Self::PerColumn(row) => row[cell % width],
+        }
+    }
+}
+
+/// Runs `$loops` with `$op` a constant, if it is one of those listed, so that the loops compile to vector code.
+macro_rules! specialize {
+    ($op:ident: $type:ident [$($variant:ident)*] => $loops:expr, _ => $otherwise:expr) => {
+        match $op {
+            $($type::$variant => {
+                let $op = $type::$variant;
+                $loops
+            })*
+            _ => $otherwise,
+        }
+    };
+}
+
+pub fn unary(op: UnaryOp, cells: &[f64], out: &mut [f64]) {
+    match op {
+        UnaryOp::Exp => vector_math::exp(cells, out),
+        UnaryOp::Log => vector_math::log(cells, out),
+        UnaryOp::Tanh => vector_math::tanh(cells, out),
+        _ => simple_unary(op, cells, out),
+    }
+}
+
+vectorized! {
+    fn simple_unary(op: UnaryOp, cells: &[f64], out: &mut [f64]) {
+        specialize!(
+            op: UnaryOp [Negate Not Abs Sign Sqrt Floor Ceil Round IsNan IsInfinite] => unary_loop(op, cells, out),
+            _ => unary_loop(op, cells, out)
+        )
+    }
+}
+
+#[inline(always)]
+fn unary_loop(op: UnaryOp, cells: &[f64], out: &mut [f64]) {
+    for (out, &x) in out.iter_mut().zip(cells) {
+        *out = op.apply(x);
+    }
+}
+
+/// `out` holds whole rows of `width` cells.
+pub fn binary(op: BinaryOp, a: Tile, b: Tile, width: usize, out: &mut [f64]) {
+    match (op, a, b) {
+        _ if out.is_empty() => {}
+        (BinaryOp::Power, Tile::Cells(_), Tile::Scalar(2.0)) => simple_binary(BinaryOp::Multiply, a, a, width, out),
+        (BinaryOp::Power, Tile::Cells(base), Tile::Scalar(exponent)) => vector_math::pow_scalar(base, exponent, out),
+        (BinaryOp::Power, Tile::Cells(base), Tile::Cells(exponents)) => vector_math::pow(base, exponents, out),
+        _ => simple_binary(op, a, b, width, out),
+    }
+}
+
+vectorized! {
+    fn simple_binary(op: BinaryOp, a: Tile, b: Tile, width: usize, out: &mut [f64]) {
+        specialize!(
+            op: BinaryOp [
+                Add Subtract Multiply Divide Remainder Quotient Less LessEqual Greater GreaterEqual Equal NotEqual
+                And Or Min Max
+            ] => binary_loops(op, a, b, width, out),
+            _ => cell_by_cell(op, a, b, width, out)
+        )
+    }
+}
+
+#[inline(always)]
+fn binary_loops(op: BinaryOp, a: Tile, b: Tile, width: usize, out: &mut [f64]) {
+    match (a, b) {
+        (Tile::Cells(a), Tile::Cells(b)) => with_cells(op, a, b, out),
+        (Tile::Cells(a), Tile::Scalar(b)) => with_right_scalar(op, a, b, out),
+        (Tile::Scalar(a), Tile::Cells(b)) => with_left_scalar(op, a, b, out),
+        (Tile::Cells(a), Tile::PerRow(column)) => {
+            for ((out, a), &b) in out.chunks_exact_mut(width).zip(a.chunks_exact(width)).zip(column) {
+                with_right_scalar(op, a, b, out);
+            }
+        }
+        (Tile::Cells(a), Tile::PerColumn(row)) => {
+            for (out, a) in out.chunks_exact_mut(width).zip(a.chunks_exact(width)) {
+                with_cells(op, a, row, out);
+            }
+        }
+        (Tile::PerRow(column), Tile::PerColumn(row)) => {
+            for (out, &a) in out.chunks_exact_mut(width).zip(column) {
+                with_left_scalar(op, a, row, out);
+            }
+        }
+        _ => cell_by_cell(op, a, b, width, out),
+    }
+}
+
+#[inline(always)]
+fn with_cells(op: BinaryOp, a: &[f64], b: &[f64], out: &mut [f64]) {
+    for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
+        *out = op.apply(a, b);
+    }
+}
+
+#[inline(always)]
+fn with_right_scalar(op: BinaryOp, a: &[f64], b: f64, out: &mut [f64]) {
+    for (out, &a) in out.iter_mut().zip(a) {
+        *out = op.apply(a, b);
+    }
+}
+
+#[inline(always)]
+fn with_left_scalar(op: BinaryOp, a: f64, b: &[f64], out: &mut [f64]) {
+    for (out, &b) in out.iter_mut().zip(b) {
+        *out = op.apply(a, b);
+    }
+}
+
+#[inline(never)]
+fn cell_by_cell(op: BinaryOp, a: Tile, b: Tile, width: usize, out: &mut [f64]) {
+    for (cell, out) in out.iter_mut().enumerate() {
+        *out = op.apply(a.at(cell, width), b.at(cell, width));
+    }
+}
+
+vectorized! {
+    /// `yes` where `test` is not zero, and `no` elsewhere.
+    pub fn select(test: Tile, yes: Tile, no: Tile, width: usize, out: &mut [f64]) {
+        let pick = |test: f64, yes: f64, no: f64| if test != 0.0 { yes } else { no };
+        match (test, yes, no) {
+            (Tile::Cells(test), Tile::Cells(yes), Tile::Cells(no)) => {
+                for (((out, &test), &yes), &no) in out.iter_mut().zip(test).zip(yes).zip(no) {
+                    *out = pick(test, yes, no);
+                }
+            }
+            (Tile::Cells(test), Tile::Cells(yes), Tile::Scalar(no)) => {
+                for ((out, &test), &yes) in out.iter_mut().zip(test).zip(yes) {
+                    *out = pick(test, yes, no);
+                }
+            }
+            (Tile::Cells(test), Tile::Scalar(yes), Tile::Cells(no)) => {
+                for ((out, &test), &no) in out.iter_mut().zip(test).zip(no) {
+                    *out = pick(test, yes, no);
+                }
+            }
+            _ => {
+                for (cell, out) in out.iter_mut().enumerate() {
+                    *out = pick(test.at(cell, width), yes.at(cell, width), no.at(cell, width));
+                }
+            }
+        }
+    }
+}
