@@ -4,7 +4,7 @@
 /// The result saturates, and NaN gives 0.
 #[inline(always)]
 pub fn truncate(x: f64) -> i64 {
-    whole_part(x) as i64
+    (x + (f64::EPSILON / 2.0).copysign(x)) as i64
 }
 
 #[inline(always)]

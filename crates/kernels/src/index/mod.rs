@@ -1,10 +1,12 @@
-//! Reading and writing rectangular parts of a matrix.
+//! Reading and writing parts of a matrix.
 
+mod gather;
 mod read;
 mod write;
 
 use std::ops::Range;
 
+pub(crate) use gather::{gather_cols, gather_rows};
 pub use read::slice;
 pub use write::{assign, assign_cell};
 

@@ -132,7 +132,7 @@ impl Dense {
     }
 
     /// The cells as a `Vec`, without a copy if nothing else shares them.
-    pub(super) fn into_vec(self) -> Vec<f64> {
+    pub(crate) fn into_vec(self) -> Vec<f64> {
         let range = self.start..self.start + self.cells().len();
         match Arc::try_unwrap(self.storage) {
             Ok(storage) if storage.cells.len() == range.len() => storage.cells.into_vec(),

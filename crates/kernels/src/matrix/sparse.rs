@@ -88,6 +88,31 @@ impl Sparse {
         SparseBuilder::concatenate(shape.cols, runs).finish(pool)
     }
 
+    /// Builds the matrix from at most `count` cells, which ascend by their place `row * cols + col`. Zeros are left out.
+    pub fn from_places(pool: &Pool, shape: Shape, count: usize, cells: impl Iterator<Item = (usize, f64)>) -> Result<Self> {
+        let room = (pool.reserve::<usize>(shape.checked()?.rows)?, pool.reserve::<[u8; 12]>(count)?);
+        let mut out = SparseBuilder::new(shape.cols);
+        out.offsets.reserve_exact(shape.rows);
+        out.columns.reserve_exact(count);
+        out.values.reserve_exact(count);
+        let mut row_start = 0;
+        for (place, value) in cells {
+            while place >= row_start + shape.cols {
+                out.end_row();
+                row_start += shape.cols;
+            }
+            out.push(place - row_start, value);
+        }
+        out.offsets.resize(shape.rows + 1, out.values.len());
+        drop(room);
+        out.finish(pool)
+    }
+
+    /// The place `row * cols + col` and value of each non-zero, in order.
+    pub fn places(&self) -> impl Iterator<Item = (usize, f64)> {
+        (0..self.rows()).flat_map(move |row| self.entries(row).map(move |(col, value)| (row * self.cols() + col, value)))
+    }
+
     pub fn from_dense(pool: &Pool, dense: &Dense) -> Result<Self> {
         Self::from_row_runs(pool, dense.shape(), parallel::rows_per_task(dense.cols()), |rows, out| {
             rows.for_each(|row| out.push_dense_row(dense.row(row)));

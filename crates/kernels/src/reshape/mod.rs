@@ -1,5 +1,13 @@
 //! Moving cells to other positions, and making matrices of a fixed pattern.
 
+mod bind;
+mod diagonal;
+mod layout;
+mod sequence;
 mod transpose;
 
+pub use bind::{bind_columns, bind_rows};
+pub use diagonal::{Triangle, diagonal, diagonal_matrix, triangle};
+pub use layout::{reshape, reshape_by_columns, reverse_rows, roll_rows};
+pub use sequence::Sequence;
 pub use transpose::{transpose, transpose_dense, transpose_sparse};

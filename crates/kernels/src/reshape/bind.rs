@@ -1,0 +1,162 @@
+//! Joining matrices side by side, or one below another.
+
+use crate::{Dense, Error, Matrix, Pool, Result, Shape, Sparse, error, parallel};
+
+/// The parts side by side. They must have equally many rows.
+pub fn bind_columns(pool: &Pool, parts: &[Matrix]) -> Result<Matrix> {
+    let rows = common_extent(parts, Matrix::rows).map_err(|pair| mismatch(pair, "side by side", "rows"))?;
+    let shape = Shape::new(rows, parts.iter().map(Matrix::cols).sum()).checked()?;
+    if let Some(whole) = parts.iter().find(|part| part.shape() == shape) {
+        return Ok(whole.clone());
+    }
+    let with_starts = || parts.iter().scan(0, |end, part| Some((std::mem::replace(end, *end + part.cols()), part)));
+    let stored = stored_cells(parts);
+    if shape.suits_sparse(stored) {
+        drop(pool.reserve::<[u8; 12]>(stored)?);
+        let bound = Sparse::from_row_runs(pool, shape, parallel::rows_per_task(parts.len() + stored / rows), |run, out| {
+            for row in run {
+                with_starts().for_each(|(start, part)| part.for_nonzeros_of_row(row, |col, value| out.push(start + col, value)));
+                out.end_row();
+            }
+        });
+        return Ok(bound?.into());
+    }
+    let bound = Dense::written(pool, shape, |out| {
+        parallel::for_rows(out, shape.cols, |run, out| {
+            for (start, part) in with_starts() {
+                let lines = out.chunks_exact_mut(shape.cols);
+                match part {
+                    Matrix::Dense(column) if column.cols() == 1 => lines.zip(column.row_run(run.clone())).for_each(|(line, &cell)| line[start] = cell),
+                    _ => lines.zip(run.clone()).for_each(|(line, row)| part.copy_row(row, &mut line[start..][..part.cols()])),
+                }
+            }
+        });
+    });
+    Ok(bound?.into())
+}
+
+/// The parts one below another. They must have equally many columns.
+///
+/// A first part that nothing shares grows in place, so adding rows in a loop takes linear time.
+pub fn bind_rows(pool: &Pool, mut parts: Vec<Matrix>) -> Result<Matrix> {
+    let cols = common_extent(&parts, Matrix::cols).map_err(|pair| mismatch(pair, "one below the other", "columns"))?;
+    let shape = Shape::new(parts.iter().map(Matrix::rows).sum(), cols).checked()?;
+    if let Some(whole) = parts.iter().position(|part| part.shape() == shape) {
+        return Ok(parts.swap_remove(whole));
+    }
+    if shape.suits_sparse(stored_cells(&parts)) {
+        return Ok(extend_sparse(pool, parts.remove(0), &parts, shape)?.into());
+    }
+    if let Some(Matrix::Dense(first)) = parts.first()
+        && first.is_unique()
+        && shape.cells() < with_room_to_grow(first.cells().len())
+    {
+        return Ok(extend_dense(pool, parts.remove(0).into_dense(pool)?, &parts, shape)?.into());
+    }
+    Ok(Dense::written(pool, shape, |out| stack(&parts, out))?.into())
+}
+
+fn with_room_to_grow(cells: usize) -> usize {
+    cells + cells / 8
+}
+
+fn extend_dense(pool: &Pool, first: Dense, rest: &[Matrix], shape: Shape) -> Result<Dense> {
+    let mut cells = first.into_vec();
+    let before = cells.len();
+    if cells.capacity() < shape.cells() {
+        let mut larger = pool.uncleared(with_room_to_grow(shape.cells()))?.into_vec();
+        parallel::copy(&cells, &mut larger[..before]);
+        cells = larger;
+    }
+    cells.resize(shape.cells(), 0.0);
+    stack(rest, &mut cells[before..]);
+    Dense::from_vec(pool, shape, cells)
+}
+
+fn extend_sparse(pool: &Pool, first: Matrix, rest: &[Matrix], shape: Shape) -> Result<Sparse> {
+    let added = stored_cells(rest);
+    let first = match first {
+        Matrix::Sparse(sparse) => sparse,
+        Matrix::Dense(dense) => Sparse::from_dense(pool, &dense)?,
+    };
+    let (mut offsets, mut columns, mut values) = first.into_parts();
+    drop((pool.reserve::<usize>(shape.rows)?, pool.reserve::<[u8; 12]>(values.len() + added)?));
+    columns.reserve(added);
+    values.reserve(added);
+    for part in rest {
+        let (part, before) = (part.to_sparse(pool)?, values.len());
+        offsets.extend(part.offsets()[1..].iter().map(|offset| before + offset));
+        columns.extend_from_slice(part.columns());
+        values.extend_from_slice(part.values());
+    }
+    Sparse::from_parts(pool, shape, offsets, columns, values)
+}
+
+/// Writes the cells of one part after those of another.
+fn stack(parts: &[Matrix], mut out: &mut [f64]) {
+    for part in parts {
+        let (own, rest) = out.split_at_mut(part.shape().cells());
+        match part {
+            Matrix::Dense(dense) => parallel::copy(dense.cells(), own),
+            Matrix::Sparse(sparse) => parallel::for_rows(own, sparse.cols(), |rows, out| sparse.expand_rows(rows, out)),
+        }
+        out = rest;
+    }
+}
+
+fn stored_cells(parts: &[Matrix]) -> usize {
+    parts.iter().map(|part| part.stored().len()).sum()
+}
+
+/// The extent that all parts have, or the shapes of two that differ in it.
+fn common_extent(parts: &[Matrix], extent: fn(&Matrix) -> usize) -> std::result::Result<usize, [Shape; 2]> {
+    match parts.windows(2).find(|pair| extent(&pair[0]) != extent(&pair[1])) {
+        Some(pair) => Err([pair[0].shape(), pair[1].shape()]),
+        None => Ok(parts.first().map_or(0, extent)),
+    }
+}
+
+fn mismatch([first, second]: [Shape; 2], how: &str, lines: &str) -> Error {
+    let error = error!(Shape, "cannot bind a {first} and a {second} matrix {how}: their numbers of {lines} differ");
+    if first.rows == second.rows || first.cols == second.cols {
+        error.with_help("`cbind` adds columns, and `rbind` adds rows")
+    } else {
+        error
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reshape::transpose;
+    use crate::samples::{assert_cells, in_both_storages};
+
+    #[test]
+    fn parts_of_any_storage_are_joined() {
+        let pool = Pool::for_tests();
+        for extra in [0, 1, 3, 50] {
+            for top in in_both_storages(90, 40, 0.05) {
+                for bottom in in_both_storages(extra, 40, 0.1) {
+                    let cell = |row, col| if row < 90 { top.get(row, col) } else { bottom.get(row - 90, col) };
+                    assert_cells(&bind_rows(&pool, vec![top.clone(), bottom.clone()]).unwrap(), 90 + extra, 40, cell);
+                    let sides = [&top, &bottom].map(|part| transpose(&pool, part).unwrap());
+                    assert_cells(&bind_columns(&pool, &sides).unwrap(), 40, 90 + extra, |row, col| cell(col, row));
+                    assert!(bind_columns(&pool, &[top.clone(), bottom]).is_err());
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn rows_added_in_a_loop_seldom_move_the_matrix() {
+        let pool = Pool::for_tests();
+        let (mut matrix, mut moves) = (Matrix::zeros(&pool, Shape::new(0, 2)).unwrap(), 0);
+        for row in 0..5000 {
+            let address = matrix.stored().as_ptr();
+            matrix = bind_rows(&pool, vec![matrix, Dense::from_rows(&[[f64::from(row), 1.0]]).into()]).unwrap();
+            moves += usize::from(matrix.stored().as_ptr() != address);
+        }
+        assert!(moves < 100, "{moves}");
+        assert_cells(&matrix, 5000, 2, |row, col| [row as f64, 1.0][col]);
+    }
+}

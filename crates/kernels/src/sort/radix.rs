@@ -1,0 +1,144 @@
+//! A stable radix sort that starts at the highest bits.
+//!
+//! One parallel pass deals the pairs into buckets that fit the cache. Each is then sorted on its own.
+
+use std::ops::{Deref, DerefMut};
+
+use rayon::prelude::*;
+
+use super::bins::{self, BINS, Bins, LEAST_KEYS};
+use crate::{Buffer, Pool, Result};
+
+/// A key, and what travels with it.
+pub(crate) type Pair = [u64; 2];
+
+/// So few pairs are quickest sorted by insertion.
+const FEW: usize = 24;
+
+/// Pairs in ascending order of their keys. Those with equal keys are in the order in which they came.
+pub(crate) struct SortedPairs(Buffer);
+
+impl SortedPairs {
+    pub fn new(pool: &Pool, len: usize, pair: impl Fn(usize) -> Pair + Sync) -> Result<Self> {
+        let mut pairs = Self(pool.uncleared(len.saturating_mul(2))?);
+        if len < LEAST_KEYS {
+            pairs.iter_mut().enumerate().for_each(|(place, out)| *out = pair(place));
+            sort_pairs(&mut pairs, &mut Vec::new());
+        } else {
+            let buckets = deal(&mut pairs, pair);
+            let _scratch = pool.reserve::<Pair>(buckets.iter().map(|bucket| bucket.len()).max().unwrap_or(0))?;
+            buckets.into_par_iter().for_each_init(Vec::new, |scratch, bucket| sort_pairs(bucket, scratch));
+        }
+        Ok(pairs)
+    }
+}
+
+impl Deref for SortedPairs {
+    type Target = [Pair];
+
+    fn deref(&self) -> &[Pair] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for SortedPairs {
+    fn deref_mut(&mut self) -> &mut [Pair] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+/// Writes the pairs into `out`, in buckets of ascending keys and of about equal size, and gives the buckets.
+fn deal(out: &mut [Pair], pair: impl Fn(usize) -> Pair + Sync) -> Vec<&mut [Pair]> {
+    const LEAST_IN_BUCKET: usize = 4096;
+    const MOST_BUCKETS: usize = 1024;
+    let (len, step) = (out.len(), bins::keys_per_task(out.len()));
+    let bins = Bins::sampled(len, |place| pair(place)[0]);
+    let counts = bins.count(len, step, |place| pair(place)[0]);
+
+    // Each run of the input gets its own piece of each bucket, so that threads write apart and ties stay in order.
+    let (mut bucket_of, mut sizes) = (vec![0u16; BINS], Vec::new());
+    let mut pieces: Vec<Vec<_>> = counts.iter().map(|_| Vec::new()).collect();
+    let (mut rest, mut first_bin, mut size) = (&mut *out, 0, 0);
+    for (bin, bucket) in bucket_of.iter_mut().enumerate() {
+        *bucket = sizes.len() as u16;
+        size += bins::count_in(&counts, bin);
+        if size >= LEAST_IN_BUCKET.max(len / MOST_BUCKETS) || bin == BINS - 1 {
+            for (run, pieces) in counts.iter().zip(&mut pieces) {
+                let count: u32 = run[first_bin..=bin].iter().sum();
+                pieces.push(rest.split_off_mut(..count as usize).unwrap_or_default().iter_mut());
+            }
+            sizes.push(size);
+            (first_bin, size) = (bin + 1, 0);
+        }
+    }
+    pieces.into_par_iter().enumerate().for_each(|(run, mut pieces)| {
+        for pair in (run * step..len.min((run + 1) * step)).map(&pair) {
+            *pieces[bucket_of[bins.of(pair[0])] as usize].next().expect("every pair was counted") = pair;
+        }
+    });
+    let mut rest = out;
+    sizes.into_iter().filter_map(|size| rest.split_off_mut(..size)).collect()
+}
+
+/// Sorts on the calling thread.
+pub(super) fn sort_pairs(pairs: &mut [Pair], scratch: &mut Vec<Pair>) {
+    const MOST_BITS: u32 = 14;
+    if pairs.len() <= FEW {
+        return insertion_sort(pairs);
+    }
+    if pairs.is_sorted_by_key(|pair| pair[0]) {
+        return;
+    }
+    // Each level of the recursion uses up at least five bits of the key.
+    let (low, high) = bins::range_of(pairs.iter().map(|pair| pair[0]));
+    let bins = Bins::covering(low, high, (pairs.len().ilog2() + 2).min(MOST_BITS));
+    let mut next = vec![0usize; bins.of(high) + 1];
+    pairs.iter().for_each(|pair| next[bins.of(pair[0])] += 1);
+    let (mut start, mut crowded) = (0, Vec::new());
+    for slot in &mut next {
+        let count = std::mem::replace(slot, start);
+        if count > FEW {
+            crowded.push(start..start + count);
+        }
+        start += count;
+    }
+    scratch.clear();
+    scratch.extend_from_slice(pairs);
+    for &pair in &*scratch {
+        let place = &mut next[bins.of(pair[0])];
+        pairs[*place] = pair;
+        *place += 1;
+    }
+    crowded.into_iter().for_each(|bin| sort_pairs(&mut pairs[bin], scratch));
+    insertion_sort(pairs);
+}
+
+/// Quick where no pair is far from its place.
+fn insertion_sort(pairs: &mut [Pair]) {
+    for end in 1..pairs.len() {
+        let (pair, mut place) = (pairs[end], end);
+        while place > 0 && pairs[place - 1][0] > pair[0] {
+            pairs[place] = pairs[place - 1];
+            place -= 1;
+        }
+        pairs[place] = pair;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agrees_with_a_stable_sort_however_keys_are_spread() {
+        let spreads: [fn(u64) -> u64; 5] =
+            [|bits| bits, |bits| bits % 7, |bits| bits >> (bits % 64), |_| 3, |bits| if bits % 9999 == 0 { bits } else { (1 << 40) + bits % 5000 }];
+        let mut random = fastrand::Rng::with_seed(1);
+        for (len, spread) in [0, 1, 25, 3000, 140_000].into_iter().flat_map(|len| spreads.map(|spread| (len, spread))) {
+            let mut pairs: Vec<Pair> = (0..len).map(|place| [spread(random.u64(..)), place]).collect();
+            let sorted = SortedPairs::new(&Pool::for_tests(), pairs.len(), |place| pairs[place]).unwrap();
+            pairs.sort_unstable();
+            assert!(*sorted == *pairs, "{len} pairs");
+        }
+    }
+}
