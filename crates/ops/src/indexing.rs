@@ -90,7 +90,11 @@ fn set_in_list(mut list: Arc<List>, rows: Selection, cols: Selection, value: Val
     let range = resolve_in_list(&list, rows, cols)?;
     match value {
         Value::List(source) if source.items.len() == range.len() => {
-            Arc::make_mut(&mut list).items[range].clone_from_slice(&source.items);
+            let list = Arc::make_mut(&mut list);
+            list.items[range.clone()].clone_from_slice(&source.items);
+            if let (Some(names), Some(new_names)) = (&mut list.names, &source.names) {
+                names[range].clone_from_slice(new_names);
+            }
         }
         Value::List(_) if range.len() == 1 => {
             let error = error!(Shape, "cannot assign {} to one element of a list", value.describe());

@@ -14,11 +14,11 @@ use crate::{Result, Shape, Sparse, bail};
 
 /// The column and value of the non-zeros of one row that lie in `cols`.
 #[inline]
-pub(crate) fn entries_within(
-    sparse: &Sparse,
+pub(crate) fn entries_within<'a>(
+    sparse: &'a Sparse,
     row: usize,
     cols: &Range<usize>,
-) -> impl ExactSizeIterator<Item = (usize, f64)> {
+) -> impl ExactSizeIterator<Item = (usize, f64)> + use<'a> {
     let (columns, values) = sparse.row(row);
     let before = |bound: usize| columns.partition_point(|&col| (col as usize) < bound);
     let first = if cols.start == 0 { 0 } else { before(cols.start) };

@@ -1,3 +1,116 @@
-use crate::Builtin;
+//! Functions that work cell by cell, or that carry a result from one cell to the next.
 
-pub const BUILTINS: &[Builtin] = &[];
+use ferrodml_kernels::cumulative::{self, Running};
+use ferrodml_kernels::{BinaryOp, Result, bail, cellwise, select};
+
+use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
+
+const MATRIX: &[Param] = &[Param::required("X")];
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: Signature::new(
+            "outer",
+            &[Param::required("x"), Param::required("r"), Param::required("op")],
+            "The matrix of `x[i] op r[j]`, for a column `x` and a row `r`. `op` is a string: an arithmetic operator or a \
+             comparison, `\"&&\"`, `\"||\"`, `\"xor\"`, `\"min\"`, `\"max\"`, `\"log\"` or the name of a bitwise function.",
+        ),
+        effects: Effects::pure,
+        facts: |args| one(Facts::matrix(args[0].rows, args[1].cols)),
+        run: outer,
+    },
+    Builtin {
+        signature: Signature::new(
+            "replace",
+            &[Param::required("target"), Param::required("pattern"), Param::required("replacement")],
+            "A matrix or frame with `replacement` in each cell that equals `pattern`. Both are scalars. NaN equals NaN.",
+        )
+        .named_after(1),
+        effects: Effects::pure,
+        facts: |args| {
+            let keeps_zeros = args[1].number().is_some_and(|pattern| pattern != 0.0);
+            let facts = Facts { types: table_types(&args[0]), ..args[0].matrix_of_same_shape() };
+            one(facts.with_most_nonzeros(args[0].most_nonzeros.filter(|_| keeps_zeros)))
+        },
+        run: |call| {
+            if let [Value::Frame(frame), pattern, replacement] = &*call.args {
+                return crate::frame_access::replace(frame, pattern, replacement).map(one);
+            }
+            Ok(one(select::replace(call.pool, call.take_matrix(0)?, call.number(1)?, call.number(2)?)?))
+        },
+    },
+    Builtin {
+        signature: Signature::new("cumsum", MATRIX, "The running sum down each column, compensated for rounding."),
+        effects: Effects::pure,
+        facts: same_shape,
+        run: |call| down_columns(call, Running::Sum),
+    },
+    Builtin {
+        signature: Signature::new("cumprod", MATRIX, "The running product down each column."),
+        effects: Effects::pure,
+        facts: same_shape,
+        run: |call| down_columns(call, Running::Product),
+    },
+    Builtin {
+        signature: Signature::new("cummin", MATRIX, "The running minimum down each column. Below a NaN all is NaN."),
+        effects: Effects::pure,
+        facts: same_shape,
+        run: |call| down_columns(call, Running::Min),
+    },
+    Builtin {
+        signature: Signature::new("cummax", MATRIX, "The running maximum down each column. Below a NaN all is NaN."),
+        effects: Effects::pure,
+        facts: same_shape,
+        run: |call| down_columns(call, Running::Max),
+    },
+    Builtin {
+        signature: Signature::new("rowcumsum", MATRIX, "The running sum along each row, compensated for rounding."),
+        effects: Effects::pure,
+        facts: same_shape,
+        run: |call| Ok(one(cumulative::sums_along_rows(call.pool, call.matrix(0)?)?)),
+    },
+    Builtin {
+        signature: Signature::new(
+            "cumsumprod",
+            MATRIX,
+            "For a matrix of two columns, the column `z` with `z[1] = X[1, 1]` and `z[i] = X[i, 1] + X[i, 2] * z[i - 1]`.",
+        ),
+        effects: Effects::pure,
+        facts: |args| one(Facts::matrix(args[0].rows, Size::ONE)),
+        run: |call| Ok(one(cumulative::linear_recurrence(call.pool, call.matrix(0)?)?)),
+    },
+];
+
+/// The types of a result that is a matrix or a frame, as `target` is.
+pub(super) fn table_types(target: &Facts) -> Type {
+    let tables = Type::MATRIX | Type::FRAME;
+    if target.is(tables) { target.types } else { tables }
+}
+
+fn same_shape(args: &[Facts]) -> Results<Facts> {
+    one(args[0].matrix_of_same_shape())
+}
+
+fn down_columns(call: &Call, running: Running) -> Result<Results> {
+    Ok(one(cumulative::down_columns(call.pool, call.matrix(0)?, running)?))
+}
+
+fn outer(call: &mut Call) -> Result<Results> {
+    use BinaryOp::*;
+    let ops = [
+        Add, Subtract, Multiply, Divide, Power, Remainder, Quotient, Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual, And, Or, Xor, Min, Max, Log, BitAnd, BitOr, BitXor, ShiftLeft, ShiftRight,
+    ];
+    let name = |op: BinaryOp| match op {
+        And => "&&",
+        Or => "||",
+        _ => op.name(),
+    };
+    let (column, row) = (call.matrix(0)?, call.matrix(1)?);
+    if column.cols() != 1 || row.rows() != 1 {
+        bail!(Shape, "`outer` needs a column and then a row, but got a {} and a {} matrix", column.shape(), row.shape());
+    }
+    Ok(one(match call.choice(2, &ops.map(|op| (name(op), op)))? {
+        Equal => select::outer_equal(call.pool, column, row)?,
+        op => cellwise::outer(call.pool, op, column, row)?,
+    }))
+}

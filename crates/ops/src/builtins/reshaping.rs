@@ -1,3 +1,167 @@
-use crate::Builtin;
+//! Reordering rows, and joining values.
 
-pub const BUILTINS: &[Builtin] = &[];
+use std::sync::Arc;
+
+use ferrodml_kernels::{Matrix, Result, bail, error, reshape};
+
+use crate::indexing::Axis;
+use crate::{Builtin, Call, Effects, Facts, List, Param, Signature, Size, Type, Value, one, text};
+
+const PARTS: &[Param] = &[Param::required("X"), Param::rest()];
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: Signature::new("rev", &[Param::required("X")], "The rows in reverse order. A row vector is unchanged."),
+        effects: Effects::pure,
+        facts: |args| one(rearranged(&args[0])),
+        run: |call| Ok(one(reshape::reverse_rows(call.pool, call.matrix(0)?)?)),
+    },
+    Builtin {
+        signature: Signature::new(
+            "roll",
+            &[Param::required("X"), Param::required("shift")],
+            "The rows moved down by `shift`, or up if it is negative. Rows that leave at one end come in at the other.",
+        ),
+        effects: Effects::pure,
+        facts: |args| one(rearranged(&args[0])),
+        run: |call| Ok(one(reshape::roll_rows(call.pool, call.matrix(0)?, call.int(1)?)?)),
+    },
+    Builtin {
+        signature: Signature::new(
+            "cbind",
+            PARTS,
+            "Matrices side by side, or frames. All must have equally many rows. They may also come in one list.",
+        ),
+        effects: Effects::pure,
+        facts: |args| one(joined_facts(args, Axis::Cols)),
+        run: |call| join(call, Axis::Cols).map(one),
+    },
+    Builtin {
+        signature: Signature::new(
+            "rbind",
+            PARTS,
+            "Matrices one below another, or frames. All must have equally many columns. They may also come in one list.",
+        ),
+        effects: Effects::pure,
+        facts: |args| one(joined_facts(args, Axis::Rows)),
+        run: |call| join(call, Axis::Rows).map(one),
+    },
+    Builtin {
+        signature: Signature::new(
+            "append",
+            PARTS,
+            "A list with a further element, strings joined by a newline, or what `cbind` gives for matrices and frames. \
+             A list of one element adds that element, with its name; any other list becomes one element. What is \
+             added to a named list must have a name.",
+        ),
+        effects: Effects::pure,
+        facts: |args| one(joined_facts(args, Axis::Cols)),
+        run: |call| join(call, Axis::Cols).map(one),
+    },
+];
+
+/// A matrix with the cells of `source` in other places.
+pub(super) fn rearranged(source: &Facts) -> Facts {
+    Facts { density: source.density, ..source.matrix_of_same_shape().with_most_nonzeros(source.most_nonzeros) }
+}
+
+/// `axis` is the one that grows.
+fn join(call: &mut Call, axis: Axis) -> Result<Value> {
+    match &*call.args {
+        [Value::List(list)] => bind_elements(call, list, axis),
+        [_] => Err(call.mismatch(0, "a list, if it is the only argument")),
+        [Value::List(_), ..] => append_to_list(call),
+        [Value::String(_), ..] => join_lines(call),
+        [Value::Frame(_), ..] => bind_frames(call.args, axis),
+        _ => {
+            let count = call.args.len();
+            if let Some(position) = call.args.iter().position(|part| part.number().is_some()) {
+                return Err(call.mismatch(position, "a matrix").with_help("`matrix(x, rows, cols)` repeats a number"));
+            }
+            let parts = (0..count).map(|position| call.take_matrix(position)).collect::<Result<_>>()?;
+            bind_matrices(call, parts, axis)
+        }
+    }
+}
+
+fn bind_matrices(call: &Call, parts: Vec<Matrix>, axis: Axis) -> Result<Value> {
+    Ok(match axis {
+        Axis::Rows => reshape::bind_rows(call.pool, parts)?.into(),
+        Axis::Cols => reshape::bind_columns(call.pool, &parts)?.into(),
+    })
+}
+
+fn bind_frames(parts: &[Value], axis: Axis) -> Result<Value> {
+    match axis {
+        Axis::Rows => crate::frame_access::bind_rows(parts),
+        Axis::Cols => crate::frame_access::bind_columns(parts),
+    }
+}
+
+fn bind_elements(call: &Call, list: &List, axis: Axis) -> Result<Value> {
+    let matrix = |(position, item): (usize, &Value)| match item {
+        Value::Matrix(matrix) => Ok(matrix.clone()),
+        _ => bail!(Type, "`{}` needs a list of matrices, but element {} is {}", call.name(), position + 1, item.describe()),
+    };
+    match list.items.first() {
+        None => bail!(Value, "`{}` needs a list of matrices, but the list is empty", call.name()),
+        Some(Value::Frame(_)) => bind_frames(&list.items, axis),
+        Some(_) => bind_matrices(call, list.items.iter().enumerate().map(matrix).collect::<Result<_>>()?, axis),
+    }
+}
+
+fn append_to_list(call: &mut Call) -> Result<Value> {
+    let mut shared = call.list(0)?.clone();
+    call.take(0);
+    let list = Arc::make_mut(&mut shared);
+    for value in call.args[1..].iter_mut().map(std::mem::take) {
+        let (item, name) = match value {
+            Value::List(single) if single.items.len() == 1 => {
+                (single.items[0].clone(), single.names.as_ref().map(|names| names[0].clone()))
+            }
+            _ => (value, None),
+        };
+        match (&mut list.names, name) {
+            (_, name) if list.items.is_empty() => list.names = name.map(|name| vec![name]),
+            (Some(names), Some(name)) => names.push(name),
+            (Some(_), None) => {
+                let error = error!(Value, "cannot append {} to a named list: it has no name", item.describe());
+                return Err(error.with_help("`append(L, list(name=value))` gives it one"));
+            }
+            (None, _) => {}
+        }
+        list.items.push(item);
+    }
+    Ok(Value::List(shared))
+}
+
+fn join_lines(call: &Call) -> Result<Value> {
+    let line = |position| text::scalar(&call.args[position]).ok_or_else(|| call.mismatch(position, "a string"));
+    let lines = (0..call.args.len()).map(line).collect::<Result<Vec<_>>>()?;
+    let _room = call.pool.reserve::<u8>(2 * lines.iter().map(|line| line.len()).sum::<usize>())?;
+    Ok(lines.join("\n").into())
+}
+
+fn joined_facts(args: &[Facts], axis: Axis) -> Facts {
+    let tables = Type::MATRIX | Type::FRAME;
+    match args {
+        [] | [_] => Facts::of_type(tables),
+        [first, rest @ ..] if first.is(Type::LIST) => {
+            Facts { rows: first.rows.plus(Size::Known(rest.len())), cols: Size::ONE, ..Facts::of_type(Type::LIST) }
+        }
+        [first, ..] if first.is(tables) => {
+            let total = |size: fn(&Facts) -> Size| args.iter().map(size).fold(Size::Known(0), Size::plus);
+            let common = |size: fn(&Facts) -> Size| {
+                let sizes = || args.iter().map(size);
+                sizes().find(|size| size.known().is_some()).or(sizes().find(|&size| size != Size::Unknown)).unwrap_or_default()
+            };
+            let (rows, cols) = match axis {
+                Axis::Rows => (total(|part| part.rows), common(|part| part.cols)),
+                Axis::Cols => (common(|part| part.rows), total(|part| part.cols)),
+            };
+            let bound = args.iter().try_fold(0, |total, part| part.nonzero_bound()?.checked_add(total));
+            Facts { rows, cols, ..Facts::of_type(first.types) }.with_most_nonzeros(bound.filter(|_| first.is(Type::MATRIX)))
+        }
+        [first, ..] => Facts::of_type(first.types.without(Type::NUMBER | Type::UNSET)),
+    }
+}

@@ -1,3 +1,98 @@
-use crate::Builtin;
+//! Sorting rows, dropping lines and searching.
 
-pub const BUILTINS: &[Builtin] = &[];
+use ferrodml_kernels::{Matrix, Result, Shape, bail, select, sort, truncate};
+
+use super::cells::table_types;
+use super::reshaping::rearranged;
+use crate::indexing::Axis;
+use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: Signature::new(
+            "order",
+            &[Param::required("target"), Param::int("by", 1), Param::flag("decreasing", false), Param::flag("index.return", false)],
+            "The rows sorted by the column `by`, or by a vector of columns of which the first counts most. Ties keep \
+             their order in both directions, and NaN is above infinity. `index.return=TRUE` gives the column of the \
+             rows' old numbers instead.",
+        )
+        .named_after(1),
+        effects: Effects::pure,
+        facts: |args| {
+            one(match args[3].number() {
+                Some(0.0) => rearranged(&args[0]),
+                Some(_) => Facts::matrix(args[0].rows, Size::ONE),
+                None => Facts::matrix(args[0].rows, Size::Unknown),
+            })
+        },
+        run: |call| {
+            let kernel = if call.flag(3)? { sort::row_order } else { sort::order_rows };
+            Ok(one(kernel(call.pool, call.matrix(0)?, &sort_columns(call)?, call.flag(2)?)?))
+        },
+    },
+    Builtin {
+        signature: Signature::new(
+            "removeEmpty",
+            &[Param::required("target"), Param::required("margin"), Param::optional("select"), Param::flag("empty.return", true)],
+            "A matrix or frame without its rows or columns of zeros, as `margin` is `\"rows\"` or `\"cols\"`. With the \
+             vector `select`, it keeps exactly those whose entry is not zero. If none is kept, the result is one line \
+             of zeros, or has no line with `empty.return=FALSE`.",
+        )
+        .named_after(1),
+        effects: Effects::pure,
+        facts: |args| {
+            let (rows, cols) = match args[1].text() {
+                Some("rows") => (Size::Unknown, args[0].cols),
+                Some("cols") => (args[0].rows, Size::Unknown),
+                _ => (Size::Unknown, Size::Unknown),
+            };
+            one(Facts { types: table_types(&args[0]), ..Facts::matrix(rows, cols) }.with_most_nonzeros(args[0].most_nonzeros))
+        },
+        run: remove_empty,
+    },
+    Builtin {
+        signature: Signature::new(
+            "contains",
+            &[Param::required("target"), Param::required("pattern")],
+            "Whether any cell of a matrix equals a scalar `pattern`, or any row equals a row vector. NaN equals NaN.",
+        )
+        .named_after(1),
+        effects: Effects::pure,
+        facts: |_| one(Facts::of_type(Type::BOOL)),
+        run: |call| match (&call.args[1], call.args[1].number()) {
+            (_, Some(pattern)) => Ok(one(select::contains_value(call.matrix(0)?, pattern))),
+            (Value::Matrix(row), _) => Ok(one(select::contains_row(call.pool, call.matrix(0)?, row)?)),
+            _ => Err(call.mismatch(1, "a number or a row vector")),
+        },
+    },
+];
+
+/// The columns that `by` names, from 0.
+fn sort_columns(call: &Call) -> Result<Vec<usize>> {
+    let shape = call.matrix(0)?.shape();
+    let column = |number: i64| match usize::try_from(number) {
+        Ok(number) if (1..=shape.cols).contains(&number) => Ok(number - 1),
+        _ => bail!(Index, "cannot sort a {shape} matrix by column {number}"),
+    };
+    match &call.args[1] {
+        Value::Matrix(by) if by.rows() == 1 || by.cols() == 1 => {
+            call.dense(1)?.cells().iter().map(|&number| column(truncate(number))).collect()
+        }
+        by => Ok(vec![column(by.whole_number().ok_or_else(|| call.mismatch(1, "a number or a vector"))?)?]),
+    }
+}
+
+fn remove_empty(call: &mut Call) -> Result<Results> {
+    let axis = call.choice(1, &[("rows", Axis::Rows), ("cols", Axis::Cols)])?;
+    let (selection, leaves_a_line) = (call.optional(2, Call::matrix)?, call.flag(3)?);
+    if let Value::Frame(frame) = &call.args[0] {
+        return crate::frame_access::remove_empty(frame, axis == Axis::Rows, selection, leaves_a_line).map(one);
+    }
+    let (pool, target) = (call.pool, call.matrix(0)?);
+    let (kept, one_line) = match axis {
+        Axis::Rows => (select::nonempty_rows(pool, target, selection)?, Shape::new(1, target.cols())),
+        Axis::Cols => (select::nonempty_cols(pool, target, selection)?, Shape::new(target.rows(), 1)),
+    };
+    let lines = if axis == Axis::Rows { kept.rows() } else { kept.cols() };
+    Ok(one(if lines == 0 && leaves_a_line { Matrix::zeros(pool, one_line)? } else { kept }))
+}

@@ -1,3 +1,134 @@
-use crate::Builtin;
+//! Statistics of a column, and the trace.
 
-pub const BUILTINS: &[Builtin] = &[];
+use ferrodml_kernels::statistics::Sample;
+use ferrodml_kernels::{Dense, Result, aggregate, bail, reshape};
+
+use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Type, Value, one};
+
+const WEIGHTED: &[Param] = &[Param::required("x"), Param::optional("w")];
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: Signature::new("trace", &[Param::required("X")], "The sum of the diagonal of a square matrix.").also(&["tr"]),
+        effects: Effects::pure,
+        facts: double,
+        run: |call| {
+            let matrix = call.matrix(0)?;
+            if matrix.rows() != matrix.cols() {
+                bail!(Shape, "`trace` needs a square matrix, but got a {} matrix", matrix.shape());
+            }
+            Ok(one(aggregate::sum(reshape::diagonal(call.pool, matrix)?.cells())))
+        },
+    },
+    Builtin {
+        signature: Signature::new(
+            "mean",
+            &[Param::required("x"), Param::required("w")],
+            "The mean of the column `x` with the weights `w`: `sum(w * x) / sum(w)`.",
+        )
+        .also(&["avg"]),
+        effects: Effects::pure,
+        facts: double,
+        run: |call| with_sample(call, Some(1), |sample| Ok(sample.mean())),
+    },
+    Builtin {
+        signature: Signature::new(
+            "moment",
+            &[Param::required("x"), Param::required("w"), Param::optional("k")],
+            "The central moment of order `k` of the column `x`, called as `moment(x, k)` or with weights as \
+             `moment(x, w, k)`. The divisor is the total weight. `k` is 2, 3 or 4, or 0 for the mean.",
+        )
+        .also(&["centralMoment"]),
+        effects: Effects::pure,
+        facts: double,
+        run: |call| {
+            let (weights, order) = weights_and_last(call);
+            with_sample(call, weights, |sample| match call.args[order].whole_number() {
+                Some(0) => Ok(sample.mean()),
+                Some(order @ 2..=4) => Ok(sample.central_moment(order as u32)),
+                _ => bail!(Value, "the order of a moment must be 0, 2, 3 or 4, but is {}", call.args[order].describe()),
+            })
+        },
+    },
+    Builtin {
+        signature: Signature::new(
+            "cov",
+            &[Param::required("x"), Param::required("y"), Param::optional("w")],
+            "The covariance of two columns. The divisor is the number of rows, or the sum of the weights `w`, less 1. \
+             A single row gives 0.",
+        ),
+        effects: Effects::pure,
+        facts: double,
+        run: |call| with_sample(call, Some(2), |sample| sample.covariance(call.column(1)?.cells())),
+    },
+    Builtin {
+        signature: Signature::new(
+            "quantile",
+            &[Param::required("x"), Param::required("w"), Param::optional("p")],
+            "The value of rank `ceil(p * W)` among the `W` sorted values of the column `x`, called as `quantile(x, p)`, \
+             or as `quantile(x, w, p)` with whole weights that repeat their values. For a scalar `p`, it is averaged \
+             with the next value if `W` is even and the rank is below the number of rows. A matrix `p` gives a matrix \
+             of its shape, and is never averaged.",
+        ),
+        effects: Effects::pure,
+        facts: |args| one(quantile_facts(&args[if args[2].is_given() { 2 } else { 1 }])),
+        run: |call| {
+            let (weights, shares) = weights_and_last(call);
+            with_sample(call, weights, |sample| quantile(call, sample, shares))
+        },
+    },
+    Builtin {
+        signature: Signature::new("median", WEIGHTED, "The `quantile` at 0.5 of a column, which may have whole weights."),
+        effects: Effects::pure,
+        facts: double,
+        run: |call| with_sample(call, Some(1), |sample| sample.quantile(call.pool, 0.5)),
+    },
+    Builtin {
+        signature: Signature::new(
+            "interQuartileMean",
+            WEIGHTED,
+            "The mean of the middle half of the sorted values of a column, which may have whole weights. A value on \
+             the border counts in part.",
+        ),
+        effects: Effects::pure,
+        facts: double,
+        run: |call| with_sample(call, Some(1), |sample| sample.interquartile_mean(call.pool)),
+    },
+];
+
+fn double(_: &[Facts]) -> Results<Facts> {
+    one(Facts::of_type(Type::DOUBLE))
+}
+
+/// The positions of the weights and of the last argument in `f(x, last)` or `f(x, w, last)`.
+fn weights_and_last(call: &Call) -> (Option<usize>, usize) {
+    if call.is_given(2) { (Some(1), 2) } else { (None, 1) }
+}
+
+/// The statistic of the first argument, weighted by the one at the position `weights` if that is given.
+fn with_sample<T: Into<Value>>(call: &Call, weights: Option<usize>, statistic: impl FnOnce(Sample) -> Result<T>) -> Result<Results> {
+    let values = call.column(0)?;
+    let weights = weights.map_or(Ok(None), |position| call.optional(position, Call::column))?;
+    Ok(one(statistic(Sample::new(values.cells(), weights.as_ref().map(Dense::cells))?)?.into()))
+}
+
+fn quantile(call: &Call, sample: Sample, shares: usize) -> Result<Value> {
+    match (&call.args[shares], call.args[shares].number()) {
+        (_, Some(share)) => Ok(sample.quantile(call.pool, share)?.into()),
+        (Value::Matrix(matrix), _) => {
+            let found = sample.quantiles(call.pool, call.dense(shares)?.cells())?;
+            Ok(Dense::from_vec(call.pool, matrix.shape(), found)?.into())
+        }
+        (other, _) => bail!(Type, "the probability of a quantile must be a number or a matrix, but is {}", other.describe()),
+    }
+}
+
+fn quantile_facts(shares: &Facts) -> Facts {
+    if shares.is(Type::MATRIX) {
+        shares.matrix_of_same_shape()
+    } else if shares.is(Type::SCALAR) {
+        Facts::of_type(Type::DOUBLE)
+    } else {
+        Facts::of_type(Type::DOUBLE | Type::MATRIX)
+    }
+}
