@@ -136,7 +136,8 @@ impl<const IS_MAX: bool> Accumulator for Extreme<IS_MAX> {
 
 fn scan<A: Accumulator>(pool: &Pool, matrix: &Matrix) -> Result<Matrix> {
     if let Matrix::Sparse(sparse) = matrix {
-        let most_nonzeros = if A::ENDS_AT_ZERO && matrix.is_finite() { sparse.nonzeros() } else { cells_from_first_entries(sparse) };
+        let most_nonzeros =
+            if A::ENDS_AT_ZERO && matrix.is_finite() { sparse.nonzeros() } else { cells_from_first_entries(sparse) };
         if sparse.shape().suits_sparse(most_nonzeros) {
             drop(pool.reserve::<[u8; 12]>(most_nonzeros)?);
             return Ok(scan_sparse::<A>(sparse).finish(pool)?.into());
@@ -161,7 +162,9 @@ fn scan_sparse<A: Accumulator>(sparse: &Sparse) -> SparseBuilder {
     let mut untouched = A::empty();
     for row in 0..sparse.rows() {
         let (mut states, mut entries) = (above.drain(..).peekable(), sparse.entries(row).peekable());
-        while let Some(col) = states.peek().map(|state| state.0).into_iter().chain(entries.peek().map(|entry| entry.0)).min() {
+        while let Some(col) =
+            states.peek().map(|state| state.0).into_iter().chain(entries.peek().map(|entry| entry.0)).min()
+        {
             let mut state = states.next_if(|state| state.0 == col).map_or(untouched, |state| state.1);
             let result = state.include(entries.next_if(|entry| entry.0 == col).map_or(0.0, |entry| entry.1));
             if result != 0.0 {
@@ -224,7 +227,12 @@ mod tests {
     #[test]
     fn each_cell_is_combined_with_the_result_above() {
         let pool = Pool::for_tests();
-        let kinds = [(Running::Sum, BinaryOp::Add), (Running::Product, BinaryOp::Multiply), (Running::Min, BinaryOp::Min), (Running::Max, BinaryOp::Max)];
+        let kinds = [
+            (Running::Sum, BinaryOp::Add),
+            (Running::Product, BinaryOp::Multiply),
+            (Running::Min, BinaryOp::Min),
+            (Running::Max, BinaryOp::Max),
+        ];
         for (rows, cols, density) in [(0, 2, 1.0), (9, 1, 1.0), (12, 5, 0.9), (10, 400, 0.02), (700, 400, 0.1)] {
             for matrix in in_both_storages(rows, cols, density) {
                 for (running, op) in kinds {

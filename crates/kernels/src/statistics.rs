@@ -35,13 +35,19 @@ impl<'a> Sample<'a> {
     /// The divisor is the total weight less 1. A single row gives 0.
     pub fn covariance(self, others: &'a [f64]) -> Result<f64> {
         if others.len() != self.values.len() {
-            bail!(Shape, "a covariance needs columns of one length, but they have {} and {} rows", self.values.len(), others.len());
+            bail!(
+                Shape,
+                "a covariance needs columns of one length, but they have {} and {} rows",
+                self.values.len(),
+                others.len()
+            );
         }
         if others.len() <= 1 {
             return Ok(0.0);
         }
         let means = [self.mean(), Self { values: others, ..self }.mean()];
-        Ok(self.weighted_sum(|row| (self.values[row] - means[0]) * (others[row] - means[1])) / (self.total_weight - 1.0))
+        Ok(self.weighted_sum(|row| (self.values[row] - means[0]) * (others[row] - means[1]))
+            / (self.total_weight - 1.0))
     }
 
     /// The value of rank `ceil(share * total weight)`. If the total is even and the rank is below the number of rows,
@@ -83,8 +89,15 @@ impl<'a> Sample<'a> {
     /// The values of `ranks`, which count from 1 and are moved into range. With no values, all are 0.
     fn at_ranks(self, pool: &Pool, ranks: &[f64]) -> Result<Vec<f64>> {
         let is_count = |weight: f64| weight >= 0.0 && weight.fract() == 0.0;
-        if let Some((row, &weight)) = self.weights.unwrap_or_default().iter().enumerate().find(|&(_, &weight)| !is_count(weight)) {
-            bail!(Value, "the weights of a quantile must be whole and not negative, but row {} has {}", row + 1, double(weight));
+        if let Some((row, &weight)) =
+            self.weights.unwrap_or_default().iter().enumerate().find(|&(_, &weight)| !is_count(weight))
+        {
+            bail!(
+                Value,
+                "the weights of a quantile must be whole and not negative, but row {} has {}",
+                row + 1,
+                double(weight)
+            );
         }
         if self.total_weight == 0.0 {
             return Ok(vec![0.0; ranks.len()]);
@@ -93,7 +106,8 @@ impl<'a> Sample<'a> {
         let Some(weights) = self.weights else {
             return values_at_ranks(pool, self.values, &ranks.map(|rank| rank as usize - 1).collect::<Vec<_>>());
         };
-        let mut sorted = SortedPairs::new(pool, weights.len(), |row| [key_of(self.values[row]), weights[row].to_bits()])?;
+        let mut sorted =
+            SortedPairs::new(pool, weights.len(), |row| [key_of(self.values[row]), weights[row].to_bits()])?;
         let mut last_rank = 0.0;
         for [_, weight] in sorted.iter_mut() {
             last_rank += f64::from_bits(*weight);

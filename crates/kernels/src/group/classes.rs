@@ -11,7 +11,12 @@ use crate::{Dense, Matrix, Pool, Result, Shape, bail, parallel, truncate};
 pub fn meet_row_classes(pool: &Pool, first: &Matrix, second: &Matrix) -> Result<[Matrix; 2]> {
     if second.cols() != first.cols() || ![1, first.rows()].contains(&second.rows()) {
         let row = Shape::new(1, first.cols());
-        bail!(Shape, "the second classes must be {} like the first, or {row}, but are {}", first.shape(), second.shape());
+        bail!(
+            Shape,
+            "the second classes must be {} like the first, or {row}, but are {}",
+            first.shape(),
+            second.shape()
+        );
     }
     let first = first.to_sparse(pool)?;
     let _room = pool.reserve::<[u32; 2]>(first.nonzeros())?;

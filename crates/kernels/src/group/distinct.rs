@@ -40,7 +40,8 @@ fn few_distinct_keys(values: &[f64]) -> Option<Vec<u64>> {
 
 /// How many distinct values each row has.
 pub fn count_distinct_by_row(pool: &Pool, matrix: &Matrix) -> Result<Dense> {
-    let _room = (pool.reserve::<[f64; 2]>(matrix.rows())?, pool.reserve::<u64>(matrix.cols().min(matrix.stored().len()))?);
+    let _room =
+        (pool.reserve::<[f64; 2]>(matrix.rows())?, pool.reserve::<u64>(matrix.cols().min(matrix.stored().len()))?);
     let counts = parallel::map_ranges(matrix.rows(), rows_per_task(matrix), |rows| {
         let mut keys = Vec::new();
         rows.map(|row| distinct_keys_of_row(matrix, row, &mut keys).len() as f64).collect::<Vec<_>>()
@@ -51,13 +52,17 @@ pub fn count_distinct_by_row(pool: &Pool, matrix: &Matrix) -> Result<Dense> {
 /// The distinct values of each row, padded on the right with zeros.
 pub fn distinct_by_row(pool: &Pool, matrix: &Matrix) -> Result<Matrix> {
     let longest = count_distinct_by_row(pool, matrix)?.cells().iter().copied().fold(0.0, f64::max);
-    let values = Sparse::from_row_runs(pool, Shape::new(matrix.rows(), longest as usize), rows_per_task(matrix), |rows, out| {
-        let mut keys = Vec::new();
-        for row in rows {
-            distinct_keys_of_row(matrix, row, &mut keys).iter().enumerate().for_each(|(col, &key)| out.push(col, value_of(key)));
-            out.end_row();
-        }
-    });
+    let values =
+        Sparse::from_row_runs(pool, Shape::new(matrix.rows(), longest as usize), rows_per_task(matrix), |rows, out| {
+            let mut keys = Vec::new();
+            for row in rows {
+                distinct_keys_of_row(matrix, row, &mut keys)
+                    .iter()
+                    .enumerate()
+                    .for_each(|(col, &key)| out.push(col, value_of(key)));
+                out.end_row();
+            }
+        });
     Matrix::from(values?).with_suitable_storage(pool)
 }
 

@@ -44,14 +44,19 @@ pub fn summarize_groups(
     match target {
         // A count reads no cell.
         _ if statistic == Statistic::Count => Ok(grouped.summarize(statistic)?.into()),
-        Matrix::Sparse(sparse) if weights.is_none() && shape.cells() > 0 => summarize_sparse(sparse, grouped, statistic),
+        Matrix::Sparse(sparse) if weights.is_none() && shape.cells() > 0 => {
+            summarize_sparse(sparse, grouped, statistic)
+        }
         _ => Ok(Grouped { cells: target.to_dense(pool)?.cells(), ..grouped }.summarize(statistic)?.into()),
     }
 }
 
 fn last_group(groups: &[f64]) -> Result<usize> {
     let ranges = parallel::map_ranges(groups.len(), 2 * TASK_CELLS, |rows| {
-        groups[rows].iter().map(|&group| truncate(group)).fold((1, 0), |(low, high), group| (group.min(low), group.max(high)))
+        groups[rows]
+            .iter()
+            .map(|&group| truncate(group))
+            .fold((1, 0), |(low, high), group| (group.min(low), group.max(high)))
     });
     if ranges.iter().any(|&(low, _)| low < 1)
         && let Some(row) = groups.iter().position(|&group| truncate(group) < 1)
@@ -66,7 +71,9 @@ fn summarize_sparse(target: &Sparse, grouped: Grouped, statistic: Statistic) -> 
     let (Grouped { pool, groups, shape, .. }, sizes) = (grouped, grouped.sizes()?);
     let _room = pool.reserve::<[f64; 9]>(target.nonzeros())?;
     let mut entries = Vec::with_capacity(target.nonzeros());
-    for (row, group) in groups.iter().map(|&group| truncate(group) as usize - 1).enumerate().filter(|&(_, group)| group < shape.rows) {
+    for (row, group) in
+        groups.iter().map(|&group| truncate(group) as usize - 1).enumerate().filter(|&(_, group)| group < shape.rows)
+    {
         entries.extend(target.entries(row).map(|(col, value)| [(group * shape.cols + col) as u64, value.to_bits()]));
     }
     let sorted = SortedPairs::new(pool, entries.len(), |entry| entries[entry])?;
@@ -82,7 +89,8 @@ fn summarize_sparse(target: &Sparse, grouped: Grouped, statistic: Statistic) -> 
         }
     }
     let column = Shape::new(places.len(), 1);
-    let found = Grouped { pool, cells: &cells, groups: &members, weights: Some(&weights), shape: column }.summarize(statistic)?;
+    let found = Grouped { pool, cells: &cells, groups: &members, weights: Some(&weights), shape: column }
+        .summarize(statistic)?;
     let result = Sparse::from_places(pool, shape, column.rows, places.into_iter().zip(found.cells().iter().copied()))?;
     if matches!(statistic, Statistic::CentralMoment(_)) && sizes.cells().contains(&0.0) {
         let mut dense = result.to_dense(pool)?;
@@ -112,7 +120,12 @@ impl Grouped<'_> {
             Statistic::Mean => self.means(),
             Statistic::Min => self.extremes(BinaryOp::Min),
             Statistic::Max => self.extremes(BinaryOp::Max),
-            Statistic::Variance => self.with_sizes(self.deviations(2)?, |sum, size| if size == 0.0 || size == 1.0 { 0.0 } else { sum / (size - 1.0) }),
+            Statistic::Variance => {
+                self.with_sizes(
+                    self.deviations(2)?,
+                    |sum, size| if size == 0.0 || size == 1.0 { 0.0 } else { sum / (size - 1.0) },
+                )
+            }
             Statistic::CentralMoment(order) => self.with_sizes(self.deviations(order)?, |sum, size| sum / size),
         }
     }
@@ -150,7 +163,8 @@ impl Grouped<'_> {
     }
 
     fn extremes(self, op: BinaryOp) -> Result<Dense> {
-        let include = |extreme: &mut Option<f64>, value| *extreme = Some(extreme.map_or(value, |so_far| op.apply(so_far, value)));
+        let include =
+            |extreme: &mut Option<f64>, value| *extreme = Some(extreme.map_or(value, |so_far| op.apply(so_far, value)));
         self.fold(
             |extreme, _, value, weight| include(extreme, weight * value),
             |extreme, other| other.iter().for_each(|&value| include(extreme, value)),
@@ -168,11 +182,13 @@ impl Grouped<'_> {
         let Shape { rows: count, cols: width } = self.shape;
         // Each task has states of its own, so it must have many more rows than there are groups.
         let step = (4 * parallel::rows_per_task(width)).max(16 * count);
-        let _room = self.pool.reserve::<S>(self.shape.cells().saturating_mul(self.groups.len().div_ceil(step).max(1)))?;
+        let _room =
+            self.pool.reserve::<S>(self.shape.cells().saturating_mul(self.groups.len().div_ceil(step).max(1)))?;
         let mut runs = parallel::map_ranges(self.groups.len(), step, |rows| {
             let mut states = vec![S::default(); self.shape.cells()];
             for row in rows {
-                let (group, weight) = (truncate(self.groups[row]) as usize - 1, self.weights.map_or(1.0, |weights| weights[row]));
+                let (group, weight) =
+                    (truncate(self.groups[row]) as usize - 1, self.weights.map_or(1.0, |weights| weights[row]));
                 if group < count && width == 1 {
                     add(&mut states[group], group, self.cells[row], weight);
                 } else if group < count {
@@ -186,7 +202,9 @@ impl Grouped<'_> {
         for run in &runs {
             states.iter_mut().zip(run).for_each(|(state, other)| merge(state, other));
         }
-        Dense::written(self.pool, self.shape, |out| out.iter_mut().zip(&states).for_each(|(cell, state)| *cell = finish(state)))
+        Dense::written(self.pool, self.shape, |out| {
+            out.iter_mut().zip(&states).for_each(|(cell, state)| *cell = finish(state))
+        })
     }
 }
 
@@ -214,7 +232,10 @@ mod tests {
     #[test]
     fn every_statistic_counts_zeros_and_knows_empty_groups() {
         let pool = Pool::for_tests();
-        for target in [(9, 5, 0.8), (2000, 70, 0.02)].into_iter().flat_map(|(rows, cols, density)| in_both_storages(rows, cols, density)) {
+        for target in [(9, 5, 0.8), (2000, 70, 0.02)]
+            .into_iter()
+            .flat_map(|(rows, cols, density)| in_both_storages(rows, cols, density))
+        {
             let groups: Vec<_> = (0..target.rows()).map(|row| (row * row % 7) as f64 + 1.0).collect();
             for statistic in [Sum, Count, Mean, Variance, Min, Max, CentralMoment(3)] {
                 let found = summarize_groups(&pool, &target, &groups, None, Some(4), statistic).unwrap();
@@ -222,7 +243,10 @@ mod tests {
                     let rows = (0..target.rows()).filter(|&row| groups[row] == group as f64 + 1.0);
                     let expected = by_definition(statistic, &rows.map(|row| target.get(row, col)).collect::<Vec<_>>());
                     let found = found.get(group, col);
-                    assert!((found - expected).abs() < 1e-9 || (found.is_nan() && expected.is_nan()), "{statistic:?}: {found}, not {expected}");
+                    assert!(
+                        (found - expected).abs() < 1e-9 || (found.is_nan() && expected.is_nan()),
+                        "{statistic:?}: {found}, not {expected}"
+                    );
                 }
             }
         }

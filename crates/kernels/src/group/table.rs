@@ -40,16 +40,21 @@ pub fn table(pool: &Pool, rows: &[f64], cols: Operand, weights: Operand, shape: 
     let shape = match shape {
         Some(shape) => shape,
         None if rows.is_empty() => {
-            return Err(error!(Value, "a table of no entries has no size").with_help("give one: `table(A, B, rows, cols)`"));
+            return Err(
+                error!(Value, "a table of no entries has no size").with_help("give one: `table(A, B, rows, cols)`")
+            );
         }
         // A one-hot encoding keeps a row for each entry, so that it lines up with its data even if the last is NaN.
-        None if survey.is_one_per_row && matches!(weights, Operand::Same(_)) => Shape::new(rows.len(), survey.needed.cols),
+        None if survey.is_one_per_row && matches!(weights, Operand::Same(_)) => {
+            Shape::new(rows.len(), survey.needed.cols)
+        }
         None => survey.needed,
     };
     if !shape.checked()?.suits_sparse(rows.len()) {
         return Matrix::from(entries.to_dense(pool, shape)?).with_suitable_storage(pool);
     }
-    let is_one_hot = survey.is_one_per_row && survey.all_count && shape.rows == rows.len() && survey.needed.cols <= shape.cols;
+    let is_one_hot =
+        survey.is_one_per_row && survey.all_count && shape.rows == rows.len() && survey.needed.cols <= shape.cols;
     Ok(if is_one_hot { entries.to_one_hot(pool, shape)? } else { entries.to_sparse(pool, shape)? }.into())
 }
 
@@ -105,10 +110,12 @@ impl Entries<'_> {
 
     fn survey_run(self, run: Range<usize>) -> Survey {
         // There is no NaN to mind, so plain comparisons do, which are quicker than `f64::max`.
-        let (greater, lesser) = (|a: f64, b: f64| if a > b { a } else { b }, |a: f64, b: f64| if a < b { a } else { b });
+        let (greater, lesser) =
+            (|a: f64, b: f64| if a > b { a } else { b }, |a: f64, b: f64| if a < b { a } else { b });
         let (mut most_row, mut most_col, mut least, mut counted) = (0.0, 0.0, 1.0, 0);
         for [row, col, weight] in run.clone().filter_map(|entry| self.get(entry)) {
-            (most_row, most_col, least) = (greater(most_row, row), greater(most_col, col), lesser(least, lesser(row, col)));
+            (most_row, most_col, least) =
+                (greater(most_row, row), greater(most_col, col), lesser(least, lesser(row, col)));
             counted += usize::from(weight != 0.0);
         }
         Survey {

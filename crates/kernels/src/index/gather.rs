@@ -3,7 +3,12 @@
 use crate::{Dense, Matrix, Pool, Result, Shape, Sparse, parallel};
 
 /// A matrix of `count` rows, of which row `i` is row `source(i)` of `matrix`. No row may be picked twice.
-pub(crate) fn gather_rows(pool: &Pool, matrix: &Matrix, count: usize, source: impl Fn(usize) -> usize + Sync) -> Result<Matrix> {
+pub(crate) fn gather_rows(
+    pool: &Pool,
+    matrix: &Matrix,
+    count: usize,
+    source: impl Fn(usize) -> usize + Sync,
+) -> Result<Matrix> {
     let shape = Shape::new(count, matrix.cols());
     match matrix {
         Matrix::Dense(dense) => {
@@ -16,7 +21,10 @@ pub(crate) fn gather_rows(pool: &Pool, matrix: &Matrix, count: usize, source: im
                         2 => copy_short_rows::<2>(cells, sources, out),
                         3 => copy_short_rows::<3>(cells, sources, out),
                         4 => copy_short_rows::<4>(cells, sources, out),
-                        _ => out.chunks_exact_mut(width).zip(sources).for_each(|(line, row)| line.copy_from_slice(&cells[row * width..][..width])),
+                        _ => out
+                            .chunks_exact_mut(width)
+                            .zip(sources)
+                            .for_each(|(line, row)| line.copy_from_slice(&cells[row * width..][..width])),
                     }
                 });
             });

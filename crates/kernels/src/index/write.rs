@@ -34,7 +34,7 @@ pub fn assign(pool: &Pool, target: Matrix, row: usize, col: usize, source: &Matr
         return Ok(target);
     }
     match target {
-        Matrix::Sparse(sparse) if stays_sparse(pool, &sparse, source) => {
+        Matrix::Sparse(sparse) if stays_sparse(pool, &sparse, rows.end, source) => {
             Ok(splice(pool, sparse, rows, cols, source)?.into())
         }
         _ => Ok(overwrite(pool, target.into_dense(pool)?, rows, cols, source)?.into()),
@@ -42,15 +42,22 @@ pub fn assign(pool: &Pool, target: Matrix, row: usize, col: usize, source: &Matr
 }
 
 /// A write to sparse storage may move every entry, so a loop of small writes is quick only on dense storage.
-fn stays_sparse(pool: &Pool, target: &Sparse, source: &Matrix) -> bool {
+fn stays_sparse(pool: &Pool, target: &Sparse, end_row: usize, source: &Matrix) -> bool {
     const MOST_MODEST_BYTES: usize = 400 << 20;
-    let bytes = target.shape().cells().saturating_mul(size_of::<f64>());
-    if bytes > pool.budget().saturating_sub(pool.used()) {
+    let (cells, written) = (target.shape().cells(), source.shape().cells());
+    let (bytes, free) = (cells.saturating_mul(size_of::<f64>()), pool.budget().saturating_sub(pool.used()));
+    if bytes > free {
         return true;
     }
     let is_modest = bytes <= MOST_MODEST_BYTES.min(pool.budget() / 16);
-    let is_small_write = source.shape().cells() < target.rows() + target.nonzeros();
-    !(is_modest && is_small_write) && target.shape().suits_sparse(target.nonzeros() + source.count_nonzeros())
+    let is_small_write = written < target.rows() + target.nonzeros();
+    // Filling a matrix from the top moves the offsets of all rows below in each write. That may go on until it has
+    // cost as much as dense storage would.
+    let below = end_row..target.rows();
+    let is_costly_fill = target.entry_range(below.clone()).is_empty()
+        && (target.nonzeros() / written).saturating_mul(below.len()) > cells;
+    let dense_is_quicker = is_small_write && (is_modest || (is_costly_fill && bytes <= free / 4));
+    !dense_is_quicker && target.shape().suits_sparse(target.nonzeros() + source.count_nonzeros())
 }
 
 fn overwrite(pool: &Pool, mut target: Dense, rows: Range<usize>, cols: Range<usize>, source: &Matrix) -> Result<Dense> {
@@ -133,6 +140,17 @@ mod tests {
         let second = assign_cell(&pool, first, 2, 1, 6.0).unwrap();
         assert!(!second.is_sparse() && second.stored().as_ptr() == address);
         assert_eq!((second.get(1, 2), second.get(2, 1)), (5.0, 6.0));
+    }
+
+    #[test]
+    fn a_tall_matrix_that_is_filled_from_the_top_soon_becomes_dense() {
+        let pool = Pool::new(8_000_000);
+        let mut matrix = Matrix::zeros(&pool, Shape::new(10_000, 10)).unwrap();
+        for row in 0..20 {
+            matrix = assign_cell(&pool, matrix, row, 3, 1.0).unwrap();
+            assert_eq!(matrix.is_sparse(), row <= 10);
+        }
+        assert_eq!(matrix.count_nonzeros(), 20);
     }
 
     #[test]

@@ -89,7 +89,12 @@ impl Sparse {
     }
 
     /// Builds the matrix from at most `count` cells, which ascend by their place `row * cols + col`. Zeros are left out.
-    pub fn from_places(pool: &Pool, shape: Shape, count: usize, cells: impl Iterator<Item = (usize, f64)>) -> Result<Self> {
+    pub fn from_places(
+        pool: &Pool,
+        shape: Shape,
+        count: usize,
+        cells: impl Iterator<Item = (usize, f64)>,
+    ) -> Result<Self> {
         let room = (pool.reserve::<usize>(shape.checked()?.rows)?, pool.reserve::<[u8; 12]>(count)?);
         let mut out = SparseBuilder::new(shape.cols);
         out.offsets.reserve_exact(shape.rows);
@@ -110,7 +115,8 @@ impl Sparse {
 
     /// The place `row * cols + col` and value of each non-zero, in order.
     pub fn places(&self) -> impl Iterator<Item = (usize, f64)> {
-        (0..self.rows()).flat_map(move |row| self.entries(row).map(move |(col, value)| (row * self.cols() + col, value)))
+        (0..self.rows())
+            .flat_map(move |row| self.entries(row).map(move |(col, value)| (row * self.cols() + col, value)))
     }
 
     pub fn from_dense(pool: &Pool, dense: &Dense) -> Result<Self> {

@@ -13,12 +13,15 @@ pub fn bind_columns(pool: &Pool, parts: &[Matrix]) -> Result<Matrix> {
     let stored = stored_cells(parts);
     if shape.suits_sparse(stored) {
         drop(pool.reserve::<[u8; 12]>(stored)?);
-        let bound = Sparse::from_row_runs(pool, shape, parallel::rows_per_task(parts.len() + stored / rows), |run, out| {
-            for row in run {
-                with_starts().for_each(|(start, part)| part.for_nonzeros_of_row(row, |col, value| out.push(start + col, value)));
-                out.end_row();
-            }
-        });
+        let bound =
+            Sparse::from_row_runs(pool, shape, parallel::rows_per_task(parts.len() + stored / rows), |run, out| {
+                for row in run {
+                    with_starts().for_each(|(start, part)| {
+                        part.for_nonzeros_of_row(row, |col, value| out.push(start + col, value))
+                    });
+                    out.end_row();
+                }
+            });
         return Ok(bound?.into());
     }
     let bound = Dense::written(pool, shape, |out| {
@@ -26,8 +29,12 @@ pub fn bind_columns(pool: &Pool, parts: &[Matrix]) -> Result<Matrix> {
             for (start, part) in with_starts() {
                 let lines = out.chunks_exact_mut(shape.cols);
                 match part {
-                    Matrix::Dense(column) if column.cols() == 1 => lines.zip(column.row_run(run.clone())).for_each(|(line, &cell)| line[start] = cell),
-                    _ => lines.zip(run.clone()).for_each(|(line, row)| part.copy_row(row, &mut line[start..][..part.cols()])),
+                    Matrix::Dense(column) if column.cols() == 1 => {
+                        lines.zip(column.row_run(run.clone())).for_each(|(line, &cell)| line[start] = cell)
+                    }
+                    _ => lines
+                        .zip(run.clone())
+                        .for_each(|(line, row)| part.copy_row(row, &mut line[start..][..part.cols()])),
                 }
             }
         });

@@ -8,7 +8,9 @@ use crate::{Dense, Matrix, Pool, Result, Shape, Sparse, parallel};
 /// The cells whose row and column are equal, as a column.
 pub fn diagonal(pool: &Pool, matrix: &Matrix) -> Result<Dense> {
     Dense::written(pool, Shape::new(matrix.rows().min(matrix.cols()), 1), |out| {
-        parallel::for_rows(out, 1, |rows, out| out.iter_mut().zip(rows).for_each(|(cell, row)| *cell = matrix.get(row, row)));
+        parallel::for_rows(out, 1, |rows, out| {
+            out.iter_mut().zip(rows).for_each(|(cell, row)| *cell = matrix.get(row, row))
+        });
     })
 }
 
@@ -42,7 +44,9 @@ pub fn triangle(pool: &Pool, matrix: &Matrix, triangle: Triangle, keeps_values: 
     if let Matrix::Sparse(sparse) = matrix {
         let rows = 0..shape.rows;
         if keeps_values {
-            let cells = rows.flat_map(|row| entries_within(sparse, row, &inside(row)).map(move |(col, value)| (row * shape.cols + col, value)));
+            let cells = rows.flat_map(|row| {
+                entries_within(sparse, row, &inside(row)).map(move |(col, value)| (row * shape.cols + col, value))
+            });
             return Ok(Sparse::from_places(pool, shape, sparse.nonzeros(), cells)?.into());
         }
         let count = rows.clone().map(|row| inside(row).len()).sum();
@@ -55,7 +59,9 @@ pub fn triangle(pool: &Pool, matrix: &Matrix, triangle: Triangle, keeps_values: 
         parallel::for_rows(out, shape.cols, |rows, out| {
             for (row, line) in rows.zip(out.chunks_exact_mut(shape.cols)) {
                 match matrix {
-                    Matrix::Dense(dense) if keeps_values => line[inside(row)].copy_from_slice(&dense.row(row)[inside(row)]),
+                    Matrix::Dense(dense) if keeps_values => {
+                        line[inside(row)].copy_from_slice(&dense.row(row)[inside(row)])
+                    }
                     _ => line[inside(row)].fill(1.0),
                 }
             }
@@ -83,7 +89,9 @@ mod tests {
     #[test]
     fn triangles_of_any_shape() {
         let pool = Pool::for_tests();
-        for matrix in [(4, 7), (7, 4), (5, 400), (0, 3)].into_iter().flat_map(|(rows, cols)| in_both_storages(rows, cols, 0.5)) {
+        for matrix in
+            [(4, 7), (7, 4), (5, 400), (0, 3)].into_iter().flat_map(|(rows, cols)| in_both_storages(rows, cols, 0.5))
+        {
             for [is_upper, has_diagonal, keeps_values] in (0..8).map(|bits| [1, 2, 4].map(|bit| bits & bit != 0)) {
                 let part = triangle(&pool, &matrix, Triangle { is_upper, has_diagonal }, keeps_values).unwrap();
                 assert_cells(&part, matrix.rows(), matrix.cols(), |row, col| {

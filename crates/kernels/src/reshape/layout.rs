@@ -53,9 +53,13 @@ mod tests {
         for matrix in in_both_storages(60, 40, 0.05) {
             for (rows, cols) in [(8, 300), (2400, 1), (1, 2400), (1200, 2)] {
                 let by_rows = reshape(&pool, matrix.clone(), Shape::new(rows, cols)).unwrap();
-                assert_cells(&by_rows, rows, cols, |row, col| matrix.get((row * cols + col) / 40, (row * cols + col) % 40));
+                assert_cells(&by_rows, rows, cols, |row, col| {
+                    matrix.get((row * cols + col) / 40, (row * cols + col) % 40)
+                });
                 let by_cols = reshape_by_columns(&pool, matrix.clone(), Shape::new(rows, cols)).unwrap();
-                assert_cells(&by_cols, rows, cols, |row, col| matrix.get((col * rows + row) % 60, (col * rows + row) / 60));
+                assert_cells(&by_cols, rows, cols, |row, col| {
+                    matrix.get((col * rows + row) % 60, (col * rows + row) / 60)
+                });
             }
             assert!(reshape(&pool, matrix, Shape::new(7, 7)).is_err());
         }
@@ -66,8 +70,12 @@ mod tests {
         let pool = Pool::for_tests();
         for (rows, cols) in [(0, 2), (5, 0), (5, 1), (5, 3), (50, 40)] {
             for matrix in in_both_storages(rows, cols, 0.15) {
-                assert_cells(&reverse_rows(&pool, &matrix).unwrap(), rows, cols, |row, col| matrix.get(rows - 1 - row, col));
-                assert_cells(&roll_rows(&pool, &matrix, -7).unwrap(), rows, cols, |row, col| matrix.get((row + 7) % rows, col));
+                assert_cells(&reverse_rows(&pool, &matrix).unwrap(), rows, cols, |row, col| {
+                    matrix.get(rows - 1 - row, col)
+                });
+                assert_cells(&roll_rows(&pool, &matrix, -7).unwrap(), rows, cols, |row, col| {
+                    matrix.get((row + 7) % rows, col)
+                });
             }
         }
     }

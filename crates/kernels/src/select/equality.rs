@@ -41,7 +41,8 @@ mod tests {
     fn few_matches_are_stored_sparse_and_nan_matches_nothing() {
         let pool = Pool::for_tests();
         let cell = |place: usize| if place.is_multiple_of(11) { f64::NAN } else { (place % 20) as f64 };
-        let vector = |shape: Shape| Dense::from_vec(&pool, shape, (0..shape.cells()).map(cell).collect()).unwrap().into();
+        let vector =
+            |shape: Shape| Dense::from_vec(&pool, shape, (0..shape.cells()).map(cell).collect()).unwrap().into();
         let ones = outer_equal(&pool, &vector(Shape::new(70, 1)), &vector(Shape::new(1, 50))).unwrap();
         assert!(ones.is_sparse());
         assert_cells(&ones, 70, 50, |row, col| f64::from(cell(row) == cell(col)));

@@ -28,7 +28,11 @@ fn selected(pool: &Pool, select: &Matrix, count: usize, lines: &str) -> Result<V
     match (select.rows(), select.cols()) {
         (rows, 1) if rows == count => rows_in_use(pool, select),
         (1, cols) if cols == count => cols_in_use(pool, select),
-        _ => bail!(Shape, "the selection must be a vector with an entry for each of {count} {lines}, but is a {} matrix", select.shape()),
+        _ => bail!(
+            Shape,
+            "the selection must be a vector with an entry for each of {count} {lines}, but is a {} matrix",
+            select.shape()
+        ),
     }
 }
 
@@ -39,7 +43,9 @@ fn rows_in_use(pool: &Pool, matrix: &Matrix) -> Result<Vec<u32>> {
     let _room = pool.reserve::<[u32; 2]>(matrix.rows())?;
     let step = parallel::rows_per_task(matrix.stored().len() / matrix.rows());
     let runs = parallel::map_ranges(matrix.rows(), step, |rows| match matrix {
-        Matrix::Dense(column) if column.cols() == 1 => marked(rows.start, column.row_run(rows).iter().map(|&cell| cell != 0.0)),
+        Matrix::Dense(column) if column.cols() == 1 => {
+            marked(rows.start, column.row_run(rows).iter().map(|&cell| cell != 0.0))
+        }
         Matrix::Dense(dense) => marked(rows.start, rows.map(|row| dense.row(row).iter().any(|&cell| cell != 0.0))),
         Matrix::Sparse(sparse) => marked(rows.start, rows.map(|row| !sparse.entry_range(row..row + 1).is_empty())),
     });

@@ -59,7 +59,9 @@ fn sorted_rows(pool: &Pool, matrix: &Matrix, by: &[usize], descending: bool) -> 
 
 fn column_of(pool: &Pool, pairs: &[Pair], cell: impl Fn(Pair) -> f64 + Sync) -> Result<Matrix> {
     let column = Dense::written(pool, Shape::new(pairs.len(), 1), |out| {
-        parallel::for_rows(out, 1, |rows, out| out.iter_mut().zip(&pairs[rows]).for_each(|(out, &pair)| *out = cell(pair)));
+        parallel::for_rows(out, 1, |rows, out| {
+            out.iter_mut().zip(&pairs[rows]).for_each(|(out, &pair)| *out = cell(pair))
+        });
     });
     Ok(column?.into())
 }

@@ -131,8 +131,13 @@ mod tests {
 
     #[test]
     fn agrees_with_a_stable_sort_however_keys_are_spread() {
-        let spreads: [fn(u64) -> u64; 5] =
-            [|bits| bits, |bits| bits % 7, |bits| bits >> (bits % 64), |_| 3, |bits| if bits % 9999 == 0 { bits } else { (1 << 40) + bits % 5000 }];
+        let spreads: [fn(u64) -> u64; 5] = [
+            |bits| bits,
+            |bits| bits % 7,
+            |bits| bits >> (bits % 64),
+            |_| 3,
+            |bits| if bits % 9999 == 0 { bits } else { (1 << 40) + bits % 5000 },
+        ];
         let mut random = fastrand::Rng::with_seed(1);
         for (len, spread) in [0, 1, 25, 3000, 140_000].into_iter().flat_map(|len| spreads.map(|spread| (len, spread))) {
             let mut pairs: Vec<Pair> = (0..len).map(|place| [spread(random.u64(..)), place]).collect();

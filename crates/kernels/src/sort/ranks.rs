@@ -30,7 +30,8 @@ fn candidates(values: &[f64], ranks: &[usize]) -> (Vec<u64>, Vec<usize>) {
 
     let mut is_wanted = vec![false; BINS];
     ranks.iter().for_each(|&rank| is_wanted[bin_of(rank)] = true);
-    let skipped = running_totals(sizes.iter().zip(&is_wanted).map(|(&size, &is_wanted)| if is_wanted { 0 } else { size }));
+    let skipped =
+        running_totals(sizes.iter().zip(&is_wanted).map(|(&size, &is_wanted)| if is_wanted { 0 } else { size }));
     let keys = parallel::map_ranges(len, step, |run| {
         values[run].iter().map(|&value| key_of(value)).filter(|&key| is_wanted[bins.of(key)]).collect::<Vec<_>>()
     });

@@ -98,7 +98,30 @@ fn down_columns(call: &Call, running: Running) -> Result<Results> {
 fn outer(call: &mut Call) -> Result<Results> {
     use BinaryOp::*;
     let ops = [
-        Add, Subtract, Multiply, Divide, Power, Remainder, Quotient, Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual, And, Or, Xor, Min, Max, Log, BitAnd, BitOr, BitXor, ShiftLeft, ShiftRight,
+        Add,
+        Subtract,
+        Multiply,
+        Divide,
+        Power,
+        Remainder,
+        Quotient,
+        Less,
+        LessEqual,
+        Greater,
+        GreaterEqual,
+        Equal,
+        NotEqual,
+        And,
+        Or,
+        Xor,
+        Min,
+        Max,
+        Log,
+        BitAnd,
+        BitOr,
+        BitXor,
+        ShiftLeft,
+        ShiftRight,
     ];
     let name = |op: BinaryOp| match op {
         And => "&&",
@@ -107,7 +130,12 @@ fn outer(call: &mut Call) -> Result<Results> {
     };
     let (column, row) = (call.matrix(0)?, call.matrix(1)?);
     if column.cols() != 1 || row.rows() != 1 {
-        bail!(Shape, "`outer` needs a column and then a row, but got a {} and a {} matrix", column.shape(), row.shape());
+        bail!(
+            Shape,
+            "`outer` needs a column and then a row, but got a {} and a {} matrix",
+            column.shape(),
+            row.shape()
+        );
     }
     Ok(one(match call.choice(2, &ops.map(|op| (name(op), op)))? {
         Equal => select::outer_equal(call.pool, column, row)?,

@@ -152,7 +152,8 @@ fn table(call: &mut Call) -> Result<Results> {
     let rows = call.dense(0)?;
     let (mut col_cells, mut weight_cells) = (None, None);
     let cols = table_operand(call, 1, &mut col_cells)?;
-    let weights = weights.map_or(Ok(Operand::Same(1.0)), |position| table_operand(call, position, &mut weight_cells))?;
+    let weights =
+        weights.map_or(Ok(Operand::Same(1.0)), |position| table_operand(call, position, &mut weight_cells))?;
     Ok(one(group::table(call.pool, rows.cells(), cols, weights, shape)?))
 }
 
@@ -176,7 +177,9 @@ fn table_operand<'a>(call: &Call, position: usize, cells: &'a mut Option<Dense>)
 
 fn table_facts(args: &[Facts]) -> Results<Facts> {
     // If either size may be -1, neither is sure to count.
-    let sizes = table_layout(|position| args[position].is_given()).1.map(|first| [first, first + 1].map(|size| args[size].as_size()));
+    let sizes = table_layout(|position| args[position].is_given())
+        .1
+        .map(|first| [first, first + 1].map(|size| args[size].as_size()));
     let [rows, cols] = sizes.filter(|sizes| !sizes.contains(&Size::Unknown)).unwrap_or_default();
     one(Facts::matrix(rows, cols).with_most_nonzeros(args[0].shape().map(Shape::cells)))
 }
@@ -225,7 +228,9 @@ fn count_distinct(call: &Call, direction: Direction) -> Result<Results> {
     Ok(match direction {
         Direction::Whole => one(group::distinct(pool, data)?.rows() as i64),
         Direction::Rows => one(group::count_distinct_by_row(pool, data)?),
-        Direction::Cols => one(group::count_distinct_by_row(pool, &transpose(pool, data)?)?.reshaped(Shape::new(1, data.cols()))),
+        Direction::Cols => {
+            one(group::count_distinct_by_row(pool, &transpose(pool, data)?)?.reshaped(Shape::new(1, data.cols())))
+        }
     })
 }
 
@@ -236,4 +241,20 @@ fn count_facts(data: &Facts, direction: Option<Direction>) -> Results<Facts> {
         Some(Direction::Cols) => Facts::matrix(Size::ONE, data.cols),
         None => Facts::of_type(Type::INT | Type::MATRIX),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sizes_of_a_table_are_known_only_together() {
+        let rows = |cols: Facts| {
+            let [indices, unset] = [Type::MATRIX, Type::UNSET].map(Facts::of_type);
+            table_facts(&[indices.clone(), indices, Facts::of_value(&5.into()), cols, unset.clone(), unset])[0].rows
+        };
+        assert_eq!(rows(Facts::of_value(&3.into())), Size::Known(5));
+        assert_eq!(rows(Facts::of_value(&(-1).into())), Size::Unknown);
+        assert_eq!(rows(Facts::of_type(Type::INT)), Size::Unknown);
+    }
 }

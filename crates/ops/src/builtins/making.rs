@@ -6,7 +6,8 @@ use ferrodml_kernels::{Dense, Matrix, Pool, Result, Shape, bail, error};
 
 use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
 
-const TRIANGLE_PARAMS: &[Param] = &[Param::required("target"), Param::flag("diag", false), Param::flag("values", false)];
+const TRIANGLE_PARAMS: &[Param] =
+    &[Param::required("target"), Param::flag("diag", false), Param::flag("values", false)];
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -48,7 +49,8 @@ pub const BUILTINS: &[Builtin] = &[
             column if column.cols() == 1 => Ok(one(reshape::diagonal_matrix(call.pool, call.dense(0)?.cells())?)),
             square if square.rows() == square.cols() => Ok(one(reshape::diagonal(call.pool, square)?)),
             other => {
-                let error = error!(Shape, "`diag` needs a column or a square matrix, but got a {} matrix", other.shape());
+                let error =
+                    error!(Shape, "`diag` needs a column or a square matrix, but got a {} matrix", other.shape());
                 Err(if other.rows() == 1 { error.with_help("`t(x)` turns a row into a column") } else { error })
             }
         },
@@ -66,7 +68,8 @@ pub const BUILTINS: &[Builtin] = &[
         run: |call| triangle(call, false),
     },
     Builtin {
-        signature: Signature::new("upper.tri", TRIANGLE_PARAMS, "As `lower.tri`, for the cells above the diagonal.").named_after(1),
+        signature: Signature::new("upper.tri", TRIANGLE_PARAMS, "As `lower.tri`, for the cells above the diagonal.")
+            .named_after(1),
         effects: Effects::pure,
         facts: triangle_facts,
         run: |call| triangle(call, true),
@@ -144,4 +147,24 @@ fn triangle(call: &Call, is_upper: bool) -> Result<Results> {
 fn triangle_facts(args: &[Facts]) -> Results<Facts> {
     let keeps_values = args[2].number().is_some_and(|flag| flag != 0.0);
     one(args[0].matrix_of_same_shape().with_most_nonzeros(args[0].most_nonzeros.filter(|_| keeps_values)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_constants_give_the_length_of_a_sequence() {
+        let [one, zero, unset] = [1.into(), 0.into(), Value::Unset].map(|value| Facts::of_value(&value));
+        let some_count = Facts { equals_size: Size::Symbol(0), ..Facts::of_type(Type::INT) };
+        assert_eq!(sequence_length(&[one.clone(), zero, unset.clone()]), Some(2));
+        assert_eq!(sequence_length(&[one, some_count, unset]), None);
+    }
+
+    #[test]
+    fn a_string_must_hold_a_number_for_each_cell() {
+        let parse = |text| parse_cells(&Pool::for_tests(), text, Shape::new(1, 2)).map(|dense| dense.cells().to_vec());
+        assert_eq!(parse(" 1e3\n\t-Infinity "), Ok(vec![1000.0, f64::NEG_INFINITY]));
+        assert!(["1", "1 2 3", "1, 2", "1 Inf"].into_iter().all(|text| parse(text).is_err()));
+    }
 }

@@ -11,7 +11,11 @@ const PARTS: &[Param] = &[Param::required("X"), Param::rest()];
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
-        signature: Signature::new("rev", &[Param::required("X")], "The rows in reverse order. A row vector is unchanged."),
+        signature: Signature::new(
+            "rev",
+            &[Param::required("X")],
+            "The rows in reverse order. A row vector is unchanged.",
+        ),
         effects: Effects::pure,
         facts: |args| one(rearranged(&args[0])),
         run: |call| Ok(one(reshape::reverse_rows(call.pool, call.matrix(0)?)?)),
@@ -101,7 +105,13 @@ fn bind_frames(parts: &[Value], axis: Axis) -> Result<Value> {
 fn bind_elements(call: &Call, list: &List, axis: Axis) -> Result<Value> {
     let matrix = |(position, item): (usize, &Value)| match item {
         Value::Matrix(matrix) => Ok(matrix.clone()),
-        _ => bail!(Type, "`{}` needs a list of matrices, but element {} is {}", call.name(), position + 1, item.describe()),
+        _ => bail!(
+            Type,
+            "`{}` needs a list of matrices, but element {} is {}",
+            call.name(),
+            position + 1,
+            item.describe()
+        ),
     };
     match list.items.first() {
         None => bail!(Value, "`{}` needs a list of matrices, but the list is empty", call.name()),
@@ -153,15 +163,38 @@ fn joined_facts(args: &[Facts], axis: Axis) -> Facts {
             let total = |size: fn(&Facts) -> Size| args.iter().map(size).fold(Size::Known(0), Size::plus);
             let common = |size: fn(&Facts) -> Size| {
                 let sizes = || args.iter().map(size);
-                sizes().find(|size| size.known().is_some()).or(sizes().find(|&size| size != Size::Unknown)).unwrap_or_default()
+                sizes()
+                    .find(|size| size.known().is_some())
+                    .or(sizes().find(|&size| size != Size::Unknown))
+                    .unwrap_or_default()
             };
             let (rows, cols) = match axis {
                 Axis::Rows => (total(|part| part.rows), common(|part| part.cols)),
                 Axis::Cols => (common(|part| part.rows), total(|part| part.cols)),
             };
             let bound = args.iter().try_fold(0, |total, part| part.nonzero_bound()?.checked_add(total));
-            Facts { rows, cols, ..Facts::of_type(first.types) }.with_most_nonzeros(bound.filter(|_| first.is(Type::MATRIX)))
+            Facts { rows, cols, ..Facts::of_type(first.types) }
+                .with_most_nonzeros(bound.filter(|_| first.is(Type::MATRIX)))
         }
         [first, ..] => Facts::of_type(first.types.without(Type::NUMBER | Type::UNSET)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bound_sizes_add_up_and_the_common_one_passes_through() {
+        let parts = [Facts::matrix(Size::Unknown, Size::Known(3)), Facts::matrix(Size::Symbol(7), Size::ONE)];
+        let bound = joined_facts(&parts, Axis::Cols);
+        assert_eq!((bound.types, bound.rows, bound.cols), (Type::MATRIX, Size::Symbol(7), Size::Known(4)));
+    }
+
+    #[test]
+    fn what_may_be_a_list_or_a_string_promises_no_size() {
+        let first = Facts { types: Type::MATRIX | Type::LIST | Type::STRING, ..Facts::matrix(Size::ONE, Size::ONE) };
+        let joined = joined_facts(&[first, Facts::matrix(Size::ONE, Size::ONE)], Axis::Cols);
+        assert!(joined.admit(&List::unnamed(vec![1.into(), 2.into()]).into()) && joined.admit(&"a\nb".into()));
     }
 }

@@ -11,7 +11,12 @@ pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: Signature::new(
             "order",
-            &[Param::required("target"), Param::int("by", 1), Param::flag("decreasing", false), Param::flag("index.return", false)],
+            &[
+                Param::required("target"),
+                Param::int("by", 1),
+                Param::flag("decreasing", false),
+                Param::flag("index.return", false),
+            ],
             "The rows sorted by the column `by`, or by a vector of columns of which the first counts most. Ties keep \
              their order in both directions, and NaN is above infinity. `index.return=TRUE` gives the column of the \
              rows' old numbers instead.",
@@ -33,7 +38,12 @@ pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: Signature::new(
             "removeEmpty",
-            &[Param::required("target"), Param::required("margin"), Param::optional("select"), Param::flag("empty.return", true)],
+            &[
+                Param::required("target"),
+                Param::required("margin"),
+                Param::optional("select"),
+                Param::flag("empty.return", true),
+            ],
             "A matrix or frame without its rows or columns of zeros, as `margin` is `\"rows\"` or `\"cols\"`. With the \
              vector `select`, it keeps exactly those whose entry is not zero. If none is kept, the result is one line \
              of zeros, or has no line with `empty.return=FALSE`.",
@@ -46,7 +56,8 @@ pub const BUILTINS: &[Builtin] = &[
                 Some("cols") => (args[0].rows, Size::Unknown),
                 _ => (Size::Unknown, Size::Unknown),
             };
-            one(Facts { types: table_types(&args[0]), ..Facts::matrix(rows, cols) }.with_most_nonzeros(args[0].most_nonzeros))
+            one(Facts { types: table_types(&args[0]), ..Facts::matrix(rows, cols) }
+                .with_most_nonzeros(args[0].most_nonzeros))
         },
         run: remove_empty,
     },

@@ -9,7 +9,8 @@ const WEIGHTED: &[Param] = &[Param::required("x"), Param::optional("w")];
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
-        signature: Signature::new("trace", &[Param::required("X")], "The sum of the diagonal of a square matrix.").also(&["tr"]),
+        signature: Signature::new("trace", &[Param::required("X")], "The sum of the diagonal of a square matrix.")
+            .also(&["tr"]),
         effects: Effects::pure,
         facts: double,
         run: |call| {
@@ -78,7 +79,11 @@ pub const BUILTINS: &[Builtin] = &[
         },
     },
     Builtin {
-        signature: Signature::new("median", WEIGHTED, "The `quantile` at 0.5 of a column, which may have whole weights."),
+        signature: Signature::new(
+            "median",
+            WEIGHTED,
+            "The `quantile` at 0.5 of a column, which may have whole weights.",
+        ),
         effects: Effects::pure,
         facts: double,
         run: |call| with_sample(call, Some(1), |sample| sample.quantile(call.pool, 0.5)),
@@ -106,7 +111,11 @@ fn weights_and_last(call: &Call) -> (Option<usize>, usize) {
 }
 
 /// The statistic of the first argument, weighted by the one at the position `weights` if that is given.
-fn with_sample<T: Into<Value>>(call: &Call, weights: Option<usize>, statistic: impl FnOnce(Sample) -> Result<T>) -> Result<Results> {
+fn with_sample<T: Into<Value>>(
+    call: &Call,
+    weights: Option<usize>,
+    statistic: impl FnOnce(Sample) -> Result<T>,
+) -> Result<Results> {
     let values = call.column(0)?;
     let weights = weights.map_or(Ok(None), |position| call.optional(position, Call::column))?;
     Ok(one(statistic(Sample::new(values.cells(), weights.as_ref().map(Dense::cells))?)?.into()))
@@ -119,7 +128,9 @@ fn quantile(call: &Call, sample: Sample, shares: usize) -> Result<Value> {
             let found = sample.quantiles(call.pool, call.dense(shares)?.cells())?;
             Ok(Dense::from_vec(call.pool, matrix.shape(), found)?.into())
         }
-        (other, _) => bail!(Type, "the probability of a quantile must be a number or a matrix, but is {}", other.describe()),
+        (other, _) => {
+            bail!(Type, "the probability of a quantile must be a number or a matrix, but is {}", other.describe())
+        }
     }
 }
 
