@@ -90,7 +90,7 @@ impl Accumulator for Sum {
     }
 
     fn include_all(&mut self, later: Self) {
-        self.add(later.total());
+        self.merge(later);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ferrodml_kernels::{Error, Matrix, Pool, Result, Shape, bail, error, index};
 
-use crate::{List, Value, suggest};
+use crate::{List, Value, frame_access, suggest};
 
 /// What stands on one side of the comma in `X[rows, cols]`, as the script gave it.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +45,7 @@ pub fn get(pool: &Pool, target: &Value, rows: Selection, cols: Selection, may_vi
             let names = list.names.as_ref().map(|names| names[range.clone()].to_vec());
             Ok(List { items: list.items[range].to_vec(), names }.into())
         }
+        Value::Frame(frame) => frame_access::get(frame, rows, cols),
         _ => Err(not_indexable(target)),
     }
 }
@@ -54,6 +55,7 @@ pub fn set(pool: &Pool, target: Value, rows: Selection, cols: Selection, value: 
     match target {
         Value::Matrix(matrix) => Ok(set_in_matrix(pool, matrix, rows, cols, &value)?.into()),
         Value::List(list) => Ok(Value::List(set_in_list(list, rows, cols, value)?)),
+        Value::Frame(frame) => frame_access::set(frame, rows, cols, value),
         _ => Err(not_indexable(&target)),
     }
 }

@@ -21,6 +21,12 @@ impl Sum {
         self.lost += lost;
     }
 
+    /// Adds all that `other` has, with no rounding in between.
+    #[inline(always)]
+    pub fn merge(&mut self, other: Self) {
+        self.add_parts(other.plain, other.lost);
+    }
+
     #[inline(always)]
     pub fn total(self) -> f64 {
         corrected(self.plain, self.lost)

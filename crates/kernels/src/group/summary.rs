@@ -157,7 +157,7 @@ impl Grouped<'_> {
     fn sums(self, term: impl Fn(usize, f64) -> f64 + Sync) -> Result<Dense> {
         self.fold(
             |sum: &mut Sum, place, value, weight| sum.add(weight * term(place, value)),
-            |sum, other| sum.add(other.total()),
+            |sum, other| sum.merge(*other),
             |sum| sum.total(),
         )
     }

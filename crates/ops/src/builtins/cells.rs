@@ -1,9 +1,9 @@
 //! Functions that work cell by cell, or that carry a result from one cell to the next.
 
 use ferrodml_kernels::cumulative::{self, Running};
-use ferrodml_kernels::{BinaryOp, Result, bail, cellwise, select};
+use ferrodml_kernels::{BinaryOp, Result, cellwise, select};
 
-use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
+use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one};
 
 const MATRIX: &[Param] = &[Param::required("X")];
 
@@ -34,7 +34,7 @@ pub const BUILTINS: &[Builtin] = &[
         },
         run: |call| {
             if let [Value::Frame(frame), pattern, replacement] = &*call.args {
-                return crate::frame_access::replace(frame, pattern, replacement).map(one);
+                return frame_access::replace(frame, pattern, replacement).map(one);
             }
             Ok(one(select::replace(call.pool, call.take_matrix(0)?, call.number(1)?, call.number(2)?)?))
         },
@@ -129,14 +129,6 @@ fn outer(call: &mut Call) -> Result<Results> {
         _ => op.name(),
     };
     let (column, row) = (call.matrix(0)?, call.matrix(1)?);
-    if column.cols() != 1 || row.rows() != 1 {
-        bail!(
-            Shape,
-            "`outer` needs a column and then a row, but got a {} and a {} matrix",
-            column.shape(),
-            row.shape()
-        );
-    }
     Ok(one(match call.choice(2, &ops.map(|op| (name(op), op)))? {
         Equal => select::outer_equal(call.pool, column, row)?,
         op => cellwise::outer(call.pool, op, column, row)?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferrodml_kernels::{Matrix, Result, bail, error, reshape};
 
 use crate::indexing::Axis;
-use crate::{Builtin, Call, Effects, Facts, List, Param, Signature, Size, Type, Value, one, text};
+use crate::{Builtin, Call, Effects, Facts, List, Param, Signature, Size, Type, Value, frame_access, one, text};
 
 const PARTS: &[Param] = &[Param::required("X"), Param::rest()];
 
@@ -97,8 +97,8 @@ fn bind_matrices(call: &Call, parts: Vec<Matrix>, axis: Axis) -> Result<Value> {
 
 fn bind_frames(parts: &[Value], axis: Axis) -> Result<Value> {
     match axis {
-        Axis::Rows => crate::frame_access::bind_rows(parts),
-        Axis::Cols => crate::frame_access::bind_columns(parts),
+        Axis::Rows => frame_access::bind_rows(parts),
+        Axis::Cols => frame_access::bind_columns(parts),
     }
 }
 

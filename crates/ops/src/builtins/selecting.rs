@@ -5,7 +5,7 @@ use ferrodml_kernels::{Matrix, Result, Shape, bail, select, sort, truncate};
 use super::cells::table_types;
 use super::reshaping::rearranged;
 use crate::indexing::Axis;
-use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
+use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -97,7 +97,7 @@ fn remove_empty(call: &mut Call) -> Result<Results> {
     let axis = call.choice(1, &[("rows", Axis::Rows), ("cols", Axis::Cols)])?;
     let (selection, leaves_a_line) = (call.optional(2, Call::matrix)?, call.flag(3)?);
     if let Value::Frame(frame) = &call.args[0] {
-        return crate::frame_access::remove_empty(frame, axis == Axis::Rows, selection, leaves_a_line).map(one);
+        return frame_access::remove_empty(frame, axis == Axis::Rows, selection, leaves_a_line).map(one);
     }
     let (pool, target) = (call.pool, call.matrix(0)?);
     let (kept, one_line) = match axis {
