@@ -1,1 +1,75 @@
 //! Lowering, analysis, rewriting and planning of DML programs.
+
+pub mod bytecode;
+mod lower;
+mod options;
+pub mod plan;
+pub mod sources;
+
+use std::sync::Arc;
+
+use bytecode::Executable;
+use ferrodml_ir::{Diagnostic, Program};
+use ferrodml_kernels::Error;
+use ferrodml_ops::Type;
+use lower::Lowering;
+pub use lower::{ScriptArguments, declared_type};
+pub use options::{Level, Options, Pass};
+use sources::{Definition, Files, Sources};
+
+/// Compiles one script, and later the functions that it calls by name as it runs.
+pub struct Compiler {
+    pub sources: Sources,
+    options: Options,
+}
+
+/// A script as it was lowered.
+pub struct Lowered {
+    pub program: Program,
+    /// Errors that a run is sure to meet, unless something stops it before.
+    pub sure_failures: Vec<Diagnostic>,
+}
+
+impl Compiler {
+    pub fn new(files: Arc<dyn Files>, options: Options) -> Self {
+        Self { sources: Sources::new(files, options.library.clone()), options }
+    }
+
+    pub fn lower(&mut self, name: &str, text: String) -> Result<Lowered, Vec<Diagnostic>> {
+        let statements = self.sources.load_main(name, text);
+        self.take_errors()?;
+        let mut lowering = Lowering::new(&mut self.sources, &self.options.arguments);
+        let lowered = Lowered { program: lowering.script(&statements), sure_failures: lowering.sure_failures };
+        self.take_errors().map(|()| lowered)
+    }
+
+    pub fn assemble(&mut self, program: Program) -> Executable {
+        for function in program.functions.iter().filter(|_| cfg!(debug_assertions)) {
+            ferrodml_ir::verify(&program, function).unwrap();
+        }
+        bytecode::assemble(&program, &vec![Vec::new(); program.functions.len()], &self.options)
+    }
+
+    /// The function that `eval` means by `name` when its first argument has the type `first`.
+    pub fn find(&mut self, name: &str, first: Type) -> Result<Definition, Error> {
+        Ok(self.sources.named_at_run_time(name)?.for_first_argument(first).clone())
+    }
+
+    /// A program whose entry passes arguments with these names, or none, to `callee`.
+    pub fn compile_call(
+        &mut self,
+        callee: &Definition,
+        names: &[Option<Arc<str>>],
+    ) -> Result<Executable, Vec<Diagnostic>> {
+        self.take_errors()?;
+        let program = Lowering::new(&mut self.sources, &self.options.arguments).call_by_name(callee, names);
+        self.take_errors()?;
+        Ok(self.assemble(program))
+    }
+
+    fn take_errors(&mut self) -> Result<(), Vec<Diagnostic>> {
+        let mut errors = std::mem::take(&mut self.sources.errors);
+        errors.sort_by_key(|error| error.span);
+        if errors.is_empty() { Ok(()) } else { Err(errors) }
+    }
+}

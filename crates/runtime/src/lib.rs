@@ -1,1 +1,70 @@
 //! The execution of compiled DML programs.
+
+mod by_name;
+mod frame;
+mod host;
+mod interpreter;
+mod operation;
+mod parfor;
+mod seeds;
+pub mod statistics;
+
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use ferrodml_compiler::Compiler;
+use ferrodml_compiler::bytecode::Executable;
+use ferrodml_ir::{Diagnostic, FunctionId};
+use ferrodml_kernels::Pool;
+use ferrodml_ops::Settings;
+use interpreter::Context;
+use seeds::Seeds;
+use statistics::Statistics;
+
+/// The stack that each thread of a run needs, for the deepest nesting and recursion that are allowed.
+pub const STACK_BYTES: usize = 256 << 20;
+
+/// Where a run's words go.
+pub trait Output: Sync {
+    /// One `print` of the script, without its line end.
+    fn print(&self, text: &str) -> std::io::Result<()>;
+
+    fn warn(&self, message: &str);
+}
+
+/// One run of a script. It uses the current rayon pool, whose threads need [`STACK_BYTES`].
+pub struct Run<'a> {
+    pool: Pool,
+    settings: Settings,
+    output: &'a dyn Output,
+    compiler: &'a Mutex<Compiler>,
+    statistics: Option<&'a Statistics>,
+    called_by_name: by_name::Cache,
+    warnings: Mutex<HashSet<String>>,
+    start: Instant,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(compiler: &'a Mutex<Compiler>, pool: Pool, settings: Settings, output: &'a dyn Output) -> Self {
+        let (called_by_name, warnings) = Default::default();
+        Self { pool, settings, output, compiler, statistics: None, called_by_name, warnings, start: Instant::now() }
+    }
+
+    /// Times every operator.
+    #[must_use]
+    pub fn recording(self, statistics: Option<&'a Statistics>) -> Self {
+        Self { statistics, ..self }
+    }
+
+    /// With a `seed`, the draws that the script does not seed are the same in every run.
+    pub fn execute(&self, executable: &Executable, seed: Option<i64>) -> Result<(), Box<Diagnostic>> {
+        let context = Context { run: self, executable, seeds: &Seeds::new(seed), depth: 0 };
+        context.call(FunctionId::ENTRY, &mut Vec::new())
+    }
+}
+
+/// A panic elsewhere ends the run anyway, so a poisoned lock is no reason for a second one.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

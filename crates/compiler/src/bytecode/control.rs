@@ -1,0 +1,148 @@
+//! Branches and loops as jumps.
+
+use ferrodml_ir::{Node, Op, Site, ValueId};
+
+use super::emit::{Dying, Emitter};
+use super::{Action, Address, Instruction, Operand, Place, Word};
+
+impl Emitter<'_> {
+    pub fn branch(&mut self, node: &Node, dying: &Dying) {
+        let test = self.truth(node.args[0], &node.site);
+        let outs: Vec<_> = node.outs.iter().map(|&out| self.define(out)).collect();
+        let handed = sorted(dying);
+        let mut jump = self.emit(Instruction::JumpUnless { test, to: 0 });
+        for (side, region) in node.regions.iter().enumerate() {
+            let dying = self.region(region, &handed);
+            self.transfer(&self.operands(&region.results, &dying), &outs, &node.site);
+            let next = if side == 0 { self.emit(Instruction::Jump(0)) } else { jump };
+            self.land(std::mem::replace(&mut jump, next));
+        }
+    }
+
+    pub fn repeat(&mut self, node: &Node, dying: &Dying) {
+        let (body, site) = (&node.regions[0], &node.site);
+        let state = (!matches!(node.op, Op::Loop)).then(|| self.range(node));
+        let (places, spent) = self.enter(node, dying);
+        self.kept.push(Vec::new());
+        let skip = state.map(|state| {
+            self.put(body.params[0], Place::Int(state));
+            self.emit(if matches!(node.op, Op::For) {
+                Instruction::JumpUnless { test: state + 2, to: 0 }
+            } else {
+                Instruction::Jump(0)
+            })
+        });
+        let start = self.here();
+        let [_, params, results] = node.carried();
+        let dying = self.region(body, params);
+        let test = state.is_none().then(|| self.own_truth(body.results[0], site));
+        self.transfer(&self.operands(results, &dying), &places, site);
+        self.emit(match (&node.op, state, test) {
+            (Op::For, Some(state), _) => Instruction::Next { state, to: start },
+            (_, _, Some(test)) => Instruction::JumpIf { test, to: start },
+            _ => Instruction::Return,
+        });
+        skip.into_iter().for_each(|skip| self.land(skip));
+        if let (Op::ParFor(merges), Some(state)) = (&node.op, state) {
+            let range = (state..state + 3).map(Place::Int);
+            let args: Vec<_> =
+                range.chain(places.iter().copied()).map(|place| Operand { place, is_last: true }).collect();
+            self.run(Action::ParFor { body: start, index: state, merges: merges.clone() }, &args, &places, site);
+        }
+        self.leave(node, &places, spent);
+    }
+
+    /// Gives the first of three words: the index, the step and the rounds to go.
+    fn range(&mut self, node: &Node) -> Word {
+        let words = [(); 3].map(|()| self.new_word());
+        self.run(Action::Range, &self.operands(&node.args[..3], &Dying::default()), &words.map(Place::Int), &node.site);
+        words[0]
+    }
+
+    /// Puts the carried values in their places. Gives those, and the places to clear after the loop.
+    fn enter(&mut self, node: &Node, dying: &Dying) -> (Vec<Place>, Vec<Place>) {
+        let [initial, params, _] = node.carried();
+        let mut movable = dying.clone();
+        node.regions[0].for_each_use(&mut |value| _ = movable.remove(&value));
+        let from = self.operands(initial, &movable);
+        let mut places = Vec::new();
+        for (from, &param) in from.iter().zip(params) {
+            let fresh = self.new_place(self.types(param));
+            places.push(if from.is_last && matches!(fresh, Place::Slot(_)) { from.place } else { fresh });
+            self.put(param, places[places.len() - 1]);
+        }
+        self.transfer(&from, &places, &node.site);
+        let moved: Dying = initial.iter().copied().filter(|value| movable.contains(value)).collect();
+        let spent = dying - &moved;
+        (places, sorted(&spent).into_iter().map(|value| self.place(value)).collect())
+    }
+
+    fn leave(&mut self, node: &Node, places: &[Place], spent: Vec<Place>) {
+        for place in self.kept.pop().into_iter().flatten() {
+            if let Place::Bool(flag) = place {
+                let from = self.number(0);
+                self.emit(Instruction::Copy { from, to: flag });
+            }
+            self.clear(place);
+        }
+        spent.into_iter().for_each(|place| self.clear(place));
+        for (&out, &place) in node.outs.iter().zip(places) {
+            // A result can be better known than the parameter, which also holds the initial value.
+            match (place, self.new_place(self.types(out))) {
+                (Place::Slot(_), word @ (Place::Int(_) | Place::Double(_) | Place::Bool(_))) => {
+                    self.put(out, word);
+                    self.transfer(&[Operand { place, is_last: true }], &[word], &node.site);
+                }
+                _ => self.put(out, place),
+            }
+        }
+    }
+
+    pub fn once(&mut self, node: &Node, loops: usize) {
+        let (is_done, region) = (self.new_word(), &node.regions[0]);
+        let skip = self.emit(Instruction::JumpIf { test: is_done, to: 0 });
+        let outs: Vec<_> = node.outs.iter().map(|&out| self.define(out)).collect();
+        let dying = self.region(region, &[]);
+        self.transfer(&self.operands(&region.results, &dying), &outs, &node.site);
+        let from = self.number(1);
+        self.emit(Instruction::Copy { from, to: is_done });
+        self.land(skip);
+        let owner = self.kept.len() - loops;
+        self.kept[owner].extend(outs.into_iter().chain([Place::Bool(is_done)]));
+    }
+
+    /// A word that is not zero if the condition holds.
+    fn truth(&mut self, condition: ValueId, site: &Site) -> Word {
+        match self.place(condition) {
+            Place::Bool(word) | Place::Int(word) => word,
+            place => {
+                let word = self.new_word();
+                self.run(Action::Condition, &[Operand { place, is_last: false }], &[Place::Bool(word)], site);
+                word
+            }
+        }
+    }
+
+    /// As [`Self::truth`], in a word that the carried values cannot overwrite.
+    fn own_truth(&mut self, condition: ValueId, site: &Site) -> Word {
+        let (from, to) = (self.truth(condition, site), self.new_word());
+        self.emit(Instruction::Copy { from, to });
+        to
+    }
+
+    /// Makes an earlier jump lead here.
+    fn land(&mut self, jump: Address) {
+        let here = self.here();
+        if let Instruction::Jump(to) | Instruction::JumpIf { to, .. } | Instruction::JumpUnless { to, .. } =
+            &mut self.code.instructions[jump as usize]
+        {
+            *to = here;
+        }
+    }
+}
+
+fn sorted(values: &Dying) -> Vec<ValueId> {
+    let mut values: Vec<_> = values.iter().copied().collect();
+    values.sort();
+    values
+}

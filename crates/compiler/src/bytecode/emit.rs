@@ -1,0 +1,266 @@
+//! From the IR to instructions: giving each value a place, and finding its last use.
+
+use ferrodml_ir::{Function, Node, Op, Program, Region, Site, ValueId};
+use ferrodml_ops::{Facts, Type, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Action, Address, Code, Executable, Instruction, Operand, Operation, Place, Word};
+use crate::options::{Options, Pass};
+use crate::plan::Group;
+
+/// `facts` has a table for each function, which is empty at level 0.
+pub(crate) fn assemble(program: &Program, facts: &[Vec<Facts>], options: &Options) -> Executable {
+    let code = |(function, facts): (&Function, &Vec<Facts>)| Emitter::new(function, facts, options).function();
+    Executable { functions: program.functions.iter().zip(facts).map(code).collect() }
+}
+
+/// The values whose last use is in the node at hand.
+pub(super) type Dying = FxHashSet<ValueId>;
+
+pub(super) struct Emitter<'a> {
+    function: &'a Function,
+    facts: &'a [Facts],
+    options: &'a Options,
+    places: Vec<Option<Place>>,
+    /// The word of each numeric constant, by its bits.
+    numbers: FxHashMap<u64, Word>,
+    pub code: Code,
+    /// For each enclosing loop, what its `Once` nodes keep until it ends.
+    pub kept: Vec<Vec<Place>>,
+}
+
+impl<'a> Emitter<'a> {
+    fn new(function: &'a Function, facts: &'a [Facts], options: &'a Options) -> Self {
+        let code = Code { name: function.name.clone(), ..Code::default() };
+        Self {
+            function,
+            facts,
+            options,
+            places: vec![None; function.value_count()],
+            numbers: FxHashMap::default(),
+            code,
+            kept: Vec::new(),
+        }
+    }
+
+    fn function(mut self) -> Code {
+        let body = &self.function.body;
+        self.code.params = body.params.iter().map(|&param| self.define(param)).collect();
+        let dying = self.region(body, &body.params);
+        self.code.results = self.operands(&body.results, &dying).into();
+        self.emit(Instruction::Return);
+        self.code
+    }
+
+    /// Emits the nodes, and gives the results that nothing needs after the region. `handed` are the values from outside
+    /// that nothing needs after it either.
+    pub fn region(&mut self, region: &Region, handed: &[ValueId]) -> Dying {
+        const UNUSED: usize = usize::MAX;
+        let made = region
+            .nodes
+            .iter()
+            .filter(|node| !matches!(node.op, Op::Once(_) | Op::Constant(_)))
+            .flat_map(|node| &node.outs);
+        let mut last_uses: FxHashMap<ValueId, usize> =
+            handed.iter().chain(made).map(|&value| (value, UNUSED)).collect();
+        let mut note = |value, at| drop(last_uses.entry(value).and_modify(|last| *last = at));
+        region.nodes.iter().enumerate().for_each(|(at, node)| node.for_each_use(&mut |value| note(value, at)));
+        region.results.iter().for_each(|&value| note(value, region.nodes.len()));
+        let is_last = |value: &ValueId, at| last_uses.get(value) == Some(&at);
+
+        handed.iter().filter(|value| is_last(value, UNUSED)).for_each(|&value| self.clear(self.place(value)));
+        let views = self.short_lived_slices(region, &last_uses);
+        for (at, node) in region.nodes.iter().enumerate() {
+            let mut dying = Dying::default();
+            node.for_each_use(&mut |value| dying.extend(Some(value).filter(|value| is_last(value, at))));
+            self.node(node, &dying, views.contains(&at));
+            node.outs.iter().filter(|value| is_last(value, UNUSED)).for_each(|&value| self.clear(self.place(value)));
+        }
+        region.results.iter().copied().filter(|value| is_last(value, region.nodes.len())).collect()
+    }
+
+    /// The index nodes whose result only feeds operators that make new matrices, before anything is written in place.
+    /// A view that lived longer would keep its whole source alive, and make a writer of the source copy it.
+    fn short_lived_slices(&self, region: &Region, last_uses: &FxHashMap<ValueId, usize>) -> FxHashSet<usize> {
+        const FARTHEST_USE: usize = 200;
+        let is_short_lived = |&(at, node): &(usize, &Node)| {
+            let (slice, last) = (node.outs[0], last_uses[&node.outs[0]]);
+            let is_harmless = |later: &Node| match &later.op {
+                Op::Assign(_) => later.args[0] != node.args[0] && later.args[0] != slice,
+                Op::Builtin(..) if later.args.contains(&slice) => {
+                    later.outs.iter().all(|&out| !self.may_be(out, Type::LIST))
+                }
+                op => !matches!(op, Op::Call(_)) && (later.regions.is_empty() || matches!(op, Op::Group)),
+            };
+            last < region.nodes.len()
+                && last - at <= FARTHEST_USE
+                && region.nodes[at + 1..=last].iter().all(is_harmless)
+        };
+        let slices = region
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| matches!(node.op, Op::Index(_)) && self.options.runs(Pass::Views));
+        slices.filter(is_short_lived).map(|(at, _)| at).collect()
+    }
+
+    fn may_be(&self, value: ValueId, types: Type) -> bool {
+        self.facts.get(value.index()).is_none_or(|facts| facts.types.may_be(types))
+    }
+
+    fn node(&mut self, node: &Node, dying: &Dying, is_view: bool) {
+        let action = match &node.op {
+            Op::Constant(value) => return self.places[node.outs[0].index()] = Some(self.constant(value)),
+            Op::If => return self.branch(node, dying),
+            Op::Loop | Op::For | Op::ParFor(_) => return self.repeat(node, dying),
+            Op::Once(loops) => return self.once(node, *loops),
+            Op::Call(callee) => Action::Call(*callee),
+            Op::Group => Action::Group(Box::new(Group::new(self.function, node, self.options))),
+            Op::Index(axes) if is_view => Action::View(*axes),
+            op => Action::Apply(op.clone()),
+        };
+        let mut args = self.operands(&node.args, dying);
+        if matches!(node.op, Op::Assign(_)) && args[0].is_last {
+            // The changed value stays in its slot, so a loop need not move it back.
+            self.places[node.outs[0].index()] = Some(args[0].place);
+            args[0].is_last = self.options.runs(Pass::UpdateInPlace);
+        }
+        let outs: Vec<_> = node.outs.iter().map(|&out| self.define(out)).collect();
+        match self.on_words(&node.op, &args, &outs) {
+            Some(instruction) => {
+                self.emit_for(instruction, action, &args, &outs, &node.site);
+                args.iter()
+                    .filter(|arg| arg.is_last && !outs.contains(&arg.place))
+                    .for_each(|arg| self.clear(arg.place));
+            }
+            None => self.run(action, &args, &outs, &node.site),
+        }
+    }
+
+    pub fn place(&self, value: ValueId) -> Place {
+        self.places[value.index()].expect("a value is defined before it is used")
+    }
+
+    pub fn put(&mut self, value: ValueId, place: Place) {
+        self.places[value.index()] = Some(place);
+    }
+
+    /// The place of a new value: a word if its type allows.
+    pub fn define(&mut self, value: ValueId) -> Place {
+        let place = self.places[value.index()].unwrap_or_else(|| self.new_place(self.types(value)));
+        *self.places[value.index()].insert(place)
+    }
+
+    pub fn types(&self, value: ValueId) -> Type {
+        self.facts
+            .get(value.index())
+            .filter(|_| self.options.runs(Pass::Unbox))
+            .map_or(Type::ANY | Type::UNSET, |facts| facts.types)
+    }
+
+    pub fn new_place(&mut self, types: Type) -> Place {
+        match types {
+            Type::INT => Place::Int(self.new_word()),
+            Type::DOUBLE => Place::Double(self.new_word()),
+            Type::BOOL => Place::Bool(self.new_word()),
+            _ => {
+                self.code.slots += 1;
+                Place::Slot(self.code.slots as u32 - 1)
+            }
+        }
+    }
+
+    pub fn new_word(&mut self) -> Word {
+        self.code.words.push(0);
+        self.code.words.len() as Word - 1
+    }
+
+    pub fn number(&mut self, bits: u64) -> Word {
+        let words = &mut self.code.words;
+        // Doubles differ in their high bits, which the hash would waste.
+        *self.numbers.entry(bits.swap_bytes()).or_insert_with(|| {
+            words.push(bits);
+            words.len() as Word - 1
+        })
+    }
+
+    /// The bits in a word, if it holds a constant.
+    pub fn number_in(&self, word: Word) -> Option<u64> {
+        Some(self.code.words[word as usize]).filter(|bits| self.numbers.get(&bits.swap_bytes()) == Some(&word))
+    }
+
+    fn constant(&mut self, value: &Value) -> Place {
+        match *value {
+            Value::Int(int) => Place::Int(self.number(int as u64)),
+            Value::Double(double) => Place::Double(self.number(double.to_bits())),
+            Value::Bool(truth) => Place::Bool(self.number(truth.into())),
+            _ => {
+                self.code.constants.push(value.clone());
+                Place::Constant(self.code.constants.len() as u32 - 1)
+            }
+        }
+    }
+
+    /// A value that stands several times is moved only by its last mention.
+    pub fn operands(&self, values: &[ValueId], dying: &Dying) -> Vec<Operand> {
+        let mut moved = Dying::default();
+        let operand = |value: &ValueId| {
+            let place = self.place(*value);
+            Operand { place, is_last: matches!(place, Place::Slot(_)) && dying.contains(value) && moved.insert(*value) }
+        };
+        let mut operands: Vec<_> = values.iter().rev().map(operand).collect();
+        operands.reverse();
+        operands
+    }
+
+    pub fn here(&self) -> Address {
+        self.code.instructions.len() as Address
+    }
+
+    pub fn emit(&mut self, instruction: Instruction) -> Address {
+        self.code.instructions.push(instruction);
+        self.code.origins.push(self.code.operations.len().saturating_sub(1) as u32);
+        self.here() - 1
+    }
+
+    fn emit_for(&mut self, instruction: Instruction, action: Action, args: &[Operand], outs: &[Place], site: &Site) {
+        self.code.operations.push(Operation { action, args: args.into(), outs: outs.into(), site: site.clone() });
+        self.emit(instruction);
+    }
+
+    pub fn run(&mut self, action: Action, args: &[Operand], outs: &[Place], site: &Site) {
+        self.emit_for(Instruction::Run, action, args, outs, site);
+    }
+
+    pub fn clear(&mut self, place: Place) {
+        if let Place::Slot(slot) = place {
+            self.emit(Instruction::Clear(slot));
+        }
+    }
+
+    /// Gives each place of `to` the value that its operand had before any of them was written.
+    pub fn transfer(&mut self, from: &[Operand], to: &[Place], site: &Site) {
+        let moves: Vec<_> =
+            from.iter().copied().zip(to.iter().copied()).filter(|(from, to)| from.place != *to).collect();
+        let sources: FxHashSet<_> = from.iter().map(|from| from.place).collect();
+        let staying: FxHashSet<_> =
+            from.iter().zip(to).filter(|(from, to)| from.place == **to).map(|(_, to)| *to).collect();
+        let is_tangled = moves.iter().any(|(from, to)| sources.contains(to) || staying.contains(&from.place));
+        if is_tangled {
+            return self.run(Action::Transfer, from, to, site);
+        }
+        for (from, to) in moves {
+            match (from.place, to) {
+                (Place::Int(from), Place::Int(to))
+                | (Place::Double(from), Place::Double(to))
+                | (Place::Bool(from), Place::Bool(to)) => {
+                    self.emit(Instruction::Copy { from, to });
+                }
+                (Place::Slot(slot), Place::Slot(to)) if from.is_last => {
+                    drop(self.emit(Instruction::Move { from: slot, to }))
+                }
+                _ => self.run(Action::Transfer, &[from], &[to], site),
+            }
+        }
+    }
+}

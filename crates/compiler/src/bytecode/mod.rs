@@ -1,0 +1,168 @@
+//! The form that the runtime executes: jumps and numbered places, with no name look-up.
+//!
+//! A value that is proved to be an int, a double or a boolean lives unboxed in a *word*; any other lives in a *slot*.
+//! Each instruction on words handles the usual case alone, and leaves overflow, sparse storage and errors to the
+//! general [`Operation`] that it stands for.
+
+mod control;
+mod emit;
+mod scalar;
+
+use std::sync::Arc;
+
+pub(crate) use emit::assemble;
+use ferrodml_ir::{Axes, FunctionId, Merge, Op, Site};
+use ferrodml_kernels::{BinaryOp, UnaryOp};
+use ferrodml_ops::Value;
+
+use crate::plan::Group;
+
+#[derive(Debug)]
+pub struct Executable {
+    /// By [`FunctionId`].
+    pub functions: Vec<Code>,
+}
+
+#[derive(Debug, Default)]
+pub struct Code {
+    pub name: Arc<str>,
+    pub instructions: Vec<Instruction>,
+    /// For each instruction, the operation that it is or stands for.
+    pub origins: Vec<u32>,
+    pub operations: Vec<Operation>,
+    pub params: Vec<Place>,
+    pub results: Vec<Operand>,
+    pub slots: usize,
+    /// The words of a fresh frame, with the numeric constants in place.
+    pub words: Vec<u64>,
+    pub constants: Vec<Value>,
+}
+
+pub type Word = u32;
+pub type Slot = u32;
+pub type Address = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    Slot(Slot),
+    Int(Word),
+    Double(Word),
+    Bool(Word),
+    Constant(u32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Operand {
+    pub place: Place,
+    /// At its last use a value is moved out of its slot, so the operator may change it in place.
+    pub is_last: bool,
+}
+
+#[derive(Debug)]
+pub struct Operation {
+    pub action: Action,
+    pub args: Box<[Operand]>,
+    pub outs: Box<[Place]>,
+    pub site: Site,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    /// An operator without regions.
+    Apply(Op),
+    /// An index whose result may share the cells of its source.
+    View(Axes),
+    Call(FunctionId),
+    Group(Box<Group>),
+    /// Gives its arguments: a parallel move between any places.
+    Transfer,
+    /// The truth of a condition.
+    Condition,
+    /// From the bounds and step of a loop, its first index, its step and its number of rounds.
+    Range,
+    /// Arguments: as [`Action::Range`] gives, then the carried values, which the body at `body` has in the places of
+    /// the outs. The body ends in [`Instruction::Return`].
+    ParFor {
+        body: Address,
+        index: Word,
+        merges: Arc<[Merge]>,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Words {
+    pub a: Word,
+    pub b: Word,
+    pub out: Word,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Instruction {
+    Run,
+    Return,
+    Jump(Address),
+    JumpIf {
+        test: Word,
+        to: Address,
+    },
+    JumpUnless {
+        test: Word,
+        to: Address,
+    },
+    /// Steps a loop whose index, step and remaining rounds are three words in a row.
+    Next {
+        state: Word,
+        to: Address,
+    },
+    Copy {
+        from: Word,
+        to: Word,
+    },
+    Move {
+        from: Slot,
+        to: Slot,
+    },
+    Clear(Slot),
+    IntToDouble {
+        from: Word,
+        to: Word,
+    },
+    AddInts(Words),
+    SubtractInts(Words),
+    Ints(BinaryOp, Words),
+    CompareInts(BinaryOp, Words),
+    Add(Words),
+    Subtract(Words),
+    Multiply(Words),
+    Divide(Words),
+    Min(Words),
+    Max(Words),
+    Doubles(BinaryOp, Words),
+    /// A comparison, or logic, of doubles.
+    Test(BinaryOp, Words),
+    Abs {
+        from: Word,
+        to: Word,
+    },
+    Unary {
+        op: UnaryOp,
+        from: Word,
+        to: Word,
+    },
+    Not {
+        from: Word,
+        to: Word,
+    },
+    GetCell {
+        matrix: Slot,
+        row: Word,
+        col: Word,
+        out: Word,
+    },
+    SetCell {
+        matrix: Slot,
+        row: Word,
+        col: Word,
+        value: Word,
+    },
+}

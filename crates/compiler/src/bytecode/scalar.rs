@@ -1,0 +1,81 @@
+//! Choosing an instruction on words for an operator whose operands are unboxed.
+
+use ferrodml_ir::{Axes, Check, Op};
+use ferrodml_kernels::{BinaryOp, UnaryOp};
+use ferrodml_ops::primitive::Primitive;
+
+use super::emit::Emitter;
+use super::{Instruction, Operand, Place, Word, Words};
+
+impl Emitter<'_> {
+    /// May emit conversions that the instruction needs.
+    pub fn on_words(&mut self, op: &Op, args: &[Operand], outs: &[Place]) -> Option<Instruction> {
+        use Place::{Bool, Double, Int, Slot};
+        let places: smallvec::SmallVec<[_; 4]> = args.iter().map(|arg| arg.place).collect();
+        Some(match (op, &places[..], outs) {
+            (Op::Primitive(Primitive::Binary(op)), &[Int(a), Int(b)], &[Int(out)]) => match op {
+                BinaryOp::Add => Instruction::AddInts(Words { a, b, out }),
+                BinaryOp::Subtract => Instruction::SubtractInts(Words { a, b, out }),
+                _ => Instruction::Ints(*op, Words { a, b, out }),
+            },
+            (Op::Primitive(Primitive::Binary(op)), &[Int(a) | Bool(a), Int(b) | Bool(b)], &[Bool(out)]) => {
+                match op.is_comparison() {
+                    true => Instruction::CompareInts(*op, Words { a, b, out }),
+                    false => Instruction::Ints(*op, Words { a, b, out }),
+                }
+            }
+            (Op::Primitive(Primitive::Binary(op)), &[a, b], &[Bool(out)]) => {
+                Instruction::Test(*op, Words { a: self.as_double(a)?, b: self.as_double(b)?, out })
+            }
+            (Op::Primitive(Primitive::Binary(op)), &[a, b], &[Double(out)]) => {
+                on_doubles(*op, Words { a: self.as_double(a)?, b: self.as_double(b)?, out })
+            }
+            (Op::Primitive(Primitive::Unary(UnaryOp::Not)), &[Bool(from) | Int(from)], &[Bool(to)]) => {
+                Instruction::Not { from, to }
+            }
+            (Op::Primitive(Primitive::Unary(UnaryOp::Abs)), &[Double(from)], &[Double(to)]) => {
+                Instruction::Abs { from, to }
+            }
+            (Op::Primitive(Primitive::Unary(op)), &[from], &[Double(to)]) => {
+                Instruction::Unary { op: *op, from: self.as_double(from)?, to }
+            }
+            (Op::Check(Check::Argument(..) | Check::Result(..)), &[Int(from)], &[Double(to)]) => {
+                Instruction::IntToDouble { from, to }
+            }
+            (Op::Cell, &[Slot(matrix), Int(row), Int(col)], &[Double(out)]) => {
+                Instruction::GetCell { matrix, row, col, out }
+            }
+            (Op::Assign(Axes::CELL), &[Slot(matrix), Int(row), Int(col), value], _) if args[0].is_last => {
+                Instruction::SetCell { matrix, row, col, value: self.as_double(value)? }
+            }
+            _ => return None,
+        })
+    }
+
+    fn as_double(&mut self, place: Place) -> Option<Word> {
+        match place {
+            Place::Double(word) => Some(word),
+            Place::Int(word) | Place::Bool(word) => Some(match self.number_in(word) {
+                Some(bits) => self.number((bits as i64 as f64).to_bits()),
+                None => {
+                    let to = self.new_word();
+                    self.emit(Instruction::IntToDouble { from: word, to });
+                    to
+                }
+            }),
+            Place::Slot(_) | Place::Constant(_) => None,
+        }
+    }
+}
+
+fn on_doubles(op: BinaryOp, words: Words) -> Instruction {
+    match op {
+        BinaryOp::Add => Instruction::Add(words),
+        BinaryOp::Subtract => Instruction::Subtract(words),
+        BinaryOp::Multiply => Instruction::Multiply(words),
+        BinaryOp::Divide => Instruction::Divide(words),
+        BinaryOp::Min => Instruction::Min(words),
+        BinaryOp::Max => Instruction::Max(words),
+        _ => Instruction::Doubles(op, words),
+    }
+}

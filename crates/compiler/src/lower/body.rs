@@ -1,0 +1,172 @@
+//! The state of lowering one function: its nodes so far, and the value that each variable stands for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ferrodml_ir::{Check, Diagnostic, Function, Node, Op, Region, ValueId, Values};
+use ferrodml_kernels::{Error, error};
+use ferrodml_ops::{Facts, Type, Value, suggest};
+use ferrodml_syntax::{FileId, Span, ast};
+use rustc_hash::FxHashMap;
+
+use super::Lowering;
+
+const MOST_ERRORS: usize = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Variable {
+    pub value: ValueId,
+    /// Whether a statement that comes earlier in the text assigns it. A loop also carries those that come later.
+    pub visible: bool,
+}
+
+/// The variables that a region changed, as they are at its end.
+pub(super) type Changes = BTreeMap<Arc<str>, Variable>;
+
+pub(super) struct Body<'u, 'a> {
+    pub unit: &'u mut Lowering<'a>,
+    pub file: FileId,
+    pub function: Function,
+    /// Whether the code at hand runs whenever the script gets that far.
+    pub runs_surely: bool,
+    /// What straight-line code shows of each value. It serves diagnostics, and is the same at every level.
+    facts: Vec<Facts>,
+    nodes: Vec<Node>,
+    variables: FxHashMap<Arc<str>, Variable>,
+    /// What each assignment in the open regions replaced.
+    replaced: Vec<(Arc<str>, Option<Variable>)>,
+}
+
+impl<'u, 'a> Body<'u, 'a> {
+    pub fn new(unit: &'u mut Lowering<'a>, file: FileId, function: Function) -> Self {
+        let (facts, nodes, variables, replaced) = Default::default();
+        Self { unit, file, function, runs_surely: false, facts, nodes, variables, replaced }
+    }
+
+    pub fn finish(mut self, results: Vec<ValueId>) -> Function {
+        (self.function.body.nodes, self.function.body.results) = (self.nodes, results);
+        self.function
+    }
+
+    pub fn facts(&self, value: ValueId) -> &Facts {
+        &self.facts[value.index()]
+    }
+
+    pub fn new_value(&mut self, name: Option<Arc<str>>, facts: Facts) -> ValueId {
+        self.facts.push(facts);
+        self.function.new_value(name)
+    }
+
+    pub fn push(&mut self, op: Op, args: &[ValueId], outs: &[ValueId], regions: Vec<Region>, span: Span) {
+        self.nodes.push(Node { regions, ..Node::new(op, args, outs, span.into()) });
+    }
+
+    /// Adds a node without regions, and gives its first `wanted` results.
+    pub fn emit_many(&mut self, op: Op, args: &[ValueId], wanted: usize, span: Span) -> Values {
+        let known = op.facts(&args.iter().map(|&arg| self.facts(arg)).collect::<smallvec::SmallVec<[_; 4]>>());
+        let facts = known.into_iter().chain(std::iter::repeat_with(|| Facts::of_type(Type::ANY)));
+        let outs: Values = facts.take(wanted).map(|facts| self.new_value(None, facts)).collect();
+        self.push(op, args, &outs, Vec::new(), span);
+        outs
+    }
+
+    pub fn emit(&mut self, op: Op, args: &[ValueId], span: Span) -> ValueId {
+        self.emit_many(op, args, 1, span)[0]
+    }
+
+    pub fn constant(&mut self, value: impl Into<Value>, span: Span) -> ValueId {
+        self.emit(Op::Constant(value.into()), &[], span)
+    }
+
+    pub fn has_enough_errors(&self) -> bool {
+        self.unit.sources.errors.len() >= MOST_ERRORS
+    }
+
+    pub fn report(&mut self, error: Error, span: Span) {
+        if !self.has_enough_errors() {
+            self.unit.sources.errors.push(Diagnostic::at(error, span));
+        }
+    }
+
+    /// Reports an error, and gives a value to go on with.
+    pub fn fail(&mut self, error: Error, span: Span) -> ValueId {
+        self.report(error, span);
+        self.unknown()
+    }
+
+    /// A value of which nothing is known, in a program that has errors and will not run.
+    pub fn unknown(&mut self) -> ValueId {
+        self.new_value(None, Facts::of_type(Type::ANY))
+    }
+
+    pub fn variable(&self, name: &str) -> Option<Variable> {
+        self.variables.get(name).copied()
+    }
+
+    pub fn is_visible(&self, name: &str) -> bool {
+        self.variable(name).is_some_and(|variable| variable.visible)
+    }
+
+    pub fn visible_names(&self) -> impl Iterator<Item = &str> {
+        self.variables.iter().filter(|(_, variable)| variable.visible).map(|(name, _)| &**name)
+    }
+
+    /// The variable's value, which may be unset.
+    pub fn current(&mut self, name: &str, span: Span) -> ValueId {
+        self.variable(name).map_or_else(|| self.constant(Value::Unset, span), |variable| variable.value)
+    }
+
+    pub fn bind(&mut self, name: &Arc<str>, variable: Variable) {
+        let before = self.variables.insert(name.clone(), variable);
+        self.replaced.push((name.clone(), before));
+    }
+
+    pub fn set(&mut self, name: &Arc<str>, value: ValueId) {
+        self.function.suggest_name(value, name);
+        self.bind(name, Variable { value, visible: true });
+    }
+
+    pub fn read(&mut self, name: &ast::Name) -> ValueId {
+        let value = match self.variable(&name.text) {
+            Some(Variable { value, visible: true }) => self.check(Check::Assigned(name.text.clone()), value, name.span),
+            _ if self.has_enough_errors() => self.unknown(),
+            _ => self.fail(self.undefined(&name.text), name.span),
+        };
+        if self.variable(&name.text) != Some(Variable { value, visible: true }) {
+            self.set(&name.text, value);
+        }
+        value
+    }
+
+    fn undefined(&self, name: &str) -> Error {
+        let error = error!(Name, "there is no variable `{name}` here");
+        let error = match name {
+            "true" | "True" | "T" => return error.with_help("did you mean `TRUE`?"),
+            "false" | "False" | "F" if !self.is_visible("f") => return error.with_help("did you mean `FALSE`?"),
+            "NA" | "NULL" | "None" | "nan" => return error.with_help("a missing number is `NaN`"),
+            _ if self.variable(name).is_some() => {
+                error.with_help("the loop assigns it only later: give it a value before the loop")
+            }
+            _ if &*self.function.name == "main" => error,
+            _ => error.with_help("a function sees only its parameters and its own variables: pass it as an argument"),
+        };
+        suggest(error, name, self.visible_names().chain(["Inf", "NaN"]))
+    }
+
+    /// Lowers a region that may or may not run. Afterwards the variables are as they were before it.
+    pub fn region<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> (Region, Changes, T) {
+        let (outer_nodes, mark) = (std::mem::take(&mut self.nodes), self.replaced.len());
+        let ran_surely = std::mem::replace(&mut self.runs_surely, false);
+        let outcome = lower(self);
+        self.runs_surely = ran_surely;
+        let mut changes = Changes::new();
+        for (name, before) in self.replaced.split_off(mark).into_iter().rev() {
+            let last = match before {
+                Some(before) => self.variables.insert(name.clone(), before),
+                None => self.variables.remove(&name),
+            };
+            changes.entry(name).or_insert_with(|| last.expect("a variable that was assigned is bound"));
+        }
+        (Region { nodes: std::mem::replace(&mut self.nodes, outer_nodes), ..Region::default() }, changes, outcome)
+    }
+}

@@ -1,0 +1,269 @@
+//! Calls of DML functions, builtins and primitives.
+
+use std::sync::Arc;
+
+use ferrodml_ir::{Check, Diagnostic, Op, ValueId, Values};
+use ferrodml_kernels::aggregate::{Aggregate, Over};
+use ferrodml_kernels::{BinaryOp, UnaryOp, error};
+use ferrodml_ops::primitive::{self, Form, Primitive};
+use ferrodml_ops::{Binding, Builtin, Facts, Presence, Signature, Type, Value, builtins};
+use ferrodml_syntax::Span;
+use ferrodml_syntax::ast::{Call, ExprKind};
+
+use super::arguments::{Given, Parameters};
+use super::body::Body;
+use super::declared_type;
+use crate::sources::{Definition, Overloads};
+
+/// A failure that has not been reported yet, or nothing for one that has.
+type Outcome<T> = Result<T, Option<Diagnostic>>;
+
+impl Body<'_, '_> {
+    /// Lowers a call, and gives its first `wanted` results.
+    pub fn call(&mut self, call: &Call, wanted: usize) -> Values {
+        self.try_call(call, wanted).unwrap_or_else(|failure| {
+            if let Some(failure) = failure {
+                self.report(failure.error, failure.span);
+            }
+            (0..wanted).map(|_| self.unknown()).collect()
+        })
+    }
+
+    fn try_call(&mut self, call: &Call, wanted: usize) -> Outcome<Values> {
+        let name = &*call.function.text;
+        let at_name = |error| Some(Diagnostic::at(error, call.function.span));
+        let overloads = if let Some(namespace) = &call.namespace {
+            let file = self
+                .unit
+                .sources
+                .imported(self.file, &namespace.text)
+                .map_err(|error| Diagnostic::at(error, namespace.span))?;
+            self.unit.sources.exported(file, name).map_err(at_name)?.into()
+        } else if let Some(own) = self.unit.sources.defined_in(self.file, name) {
+            own.into()
+        } else if let Some(function) = primitive::FUNCTIONS.iter().find(|function| function.signature.answers_to(name))
+        {
+            check_results(call, 1, wanted, true)?;
+            return Ok([self.call_primitive(function, call)?][..].into());
+        } else if let Some(builtin) = builtins::find(name) {
+            let given = self.arguments(call);
+            return self.call_builtin(builtin, call, &given, wanted);
+        } else if self.has_enough_errors() {
+            return Err(None);
+        } else {
+            self.unit.sources.library_function(self.file, name).map_err(at_name)?
+        };
+        let given = self.arguments(call);
+        self.call_overloads(&overloads, call, &given, wanted)
+    }
+
+    fn arguments(&mut self, call: &Call) -> Vec<Given> {
+        let lower = |argument: &ferrodml_syntax::ast::Argument| Given {
+            name: argument.name.as_ref().map(|name| name.text.clone()),
+            value: self.expression(&argument.value),
+            span: argument.name.as_ref().map_or(argument.value.span, |name| name.span.to(argument.value.span)),
+        };
+        call.arguments.iter().map(lower).collect()
+    }
+
+    /// The first argument chooses among the forms of a library function, if need be when the script runs.
+    fn call_overloads(
+        &mut self,
+        overloads: &Overloads,
+        call: &Call,
+        given: &[Given],
+        wanted: usize,
+    ) -> Outcome<Values> {
+        let first = given.first().map(|first| (first.value, self.facts(first.value).types));
+        let ((types, definition), others) = overloads.0.split_first().expect("a function has a form");
+        let Some((first, _)) = first.filter(|&(_, own)| !others.is_empty() && own.may_be(*types) && !own.is(*types))
+        else {
+            let definition = overloads.for_first_argument(first.map_or(Type::ANY, |(_, own)| own));
+            if self.unit.sources.is_broken(definition.file) {
+                return Err(None);
+            }
+            check_results(call, definition.function.results.len(), wanted, false)?;
+            return Ok(self.call_definition(definition, given, call.span).ok_or(None)?[..wanted].into());
+        };
+        let test = self.emit(Op::Is(*types), &[first], call.span);
+        let mut regions = Vec::new();
+        for choice in [definition.clone().into(), Overloads(others.to_vec())] {
+            let (mut region, _, results) = self.region(|body| body.call_overloads(&choice, call, given, wanted));
+            region.results = results?.to_vec();
+            regions.push(region);
+        }
+        let outs: Values = (0..wanted).map(|_| self.new_value(None, Facts::of_type(Type::ANY))).collect();
+        self.push(Op::If, &[test], &outs, regions, call.span);
+        Ok(outs)
+    }
+
+    /// Gives all the results, or nothing after reporting an error.
+    pub fn call_definition(&mut self, callee: &Definition, given: &[Given], span: Span) -> Option<Vec<ValueId>> {
+        let (function, name) = (&callee.function, self.unit.name_of(callee));
+        let params = function.params.iter().map(|param| (&*param.name.text, param.default.is_none())).collect();
+        let usage = || {
+            let labels = function
+                .params
+                .iter()
+                .map(|param| format!("{}{}", param.name.text, if param.default.is_some() { "=..." } else { "" }));
+            format!("{name}({})", labels.collect::<Vec<_>>().join(", "))
+        };
+        let matched = Parameters { function: &name, params, takes_more: false, usage: &usage }.bind(given, span);
+        let matched = matched.map_err(|failure| self.report(failure.error, failure.span)).ok()?;
+        let mut args = Vec::new();
+        for (position, (param, argument)) in function.params.iter().zip(matched.fixed).enumerate() {
+            let (value, span) = argument
+                .map_or_else(|| (self.default(callee, position, span), span), |given| (given.value, given.span));
+            let what = format!("the parameter `{}` of `{name}`", param.name.text);
+            args.push(self.check(Check::Argument(declared_type(param.declared), what.into()), value, span));
+        }
+        let id = self.unit.function_id(callee);
+        let results = function.results.iter().map(|result| Facts::of_type(declared_type(result.declared)));
+        let outs: Vec<_> = results.map(|facts| self.new_value(None, facts)).collect();
+        self.push(Op::Call(id), &args, &outs, Vec::new(), span);
+        Some(outs)
+    }
+
+    fn default(&mut self, callee: &Definition, position: usize, span: Span) -> ValueId {
+        match &callee.function.params[position].default {
+            Some(literal)
+                if matches!(
+                    literal.kind,
+                    ExprKind::Int(_) | ExprKind::Double(_) | ExprKind::Bool(_) | ExprKind::String(_)
+                ) =>
+            {
+                self.expression(literal)
+            }
+            _ => {
+                let id = self.unit.default_id(callee, position);
+                self.emit(Op::Call(id), &[], span)
+            }
+        }
+    }
+
+    fn call_builtin(
+        &mut self,
+        builtin: &'static Builtin,
+        call: &Call,
+        given: &[Given],
+        wanted: usize,
+    ) -> Outcome<Values> {
+        let (args, names) = self.bind_native(&builtin.signature, call, given)?;
+        let op = Op::Builtin(builtin, names);
+        let is_pure = op.effects(&args.iter().map(|&arg| self.facts(arg)).collect::<Vec<_>>()).is_pure();
+        check_results(call, builtin.signature.results.len(), wanted, is_pure)?;
+        Ok(self.emit_many(op, &args, wanted, call.span))
+    }
+
+    /// An argument for each parameter and then the rest, with the names of the latter if any has one.
+    fn bind_native(
+        &mut self,
+        signature: &Signature,
+        call: &Call,
+        given: &[Given],
+    ) -> Outcome<(Values, Arc<[Option<Arc<str>>]>)> {
+        let function = &*call.function.text;
+        let fixed = || signature.params.iter().filter(|param| param.presence != Presence::Rest);
+        let params = fixed().map(|param| (param.name, param.presence == Presence::Required)).collect();
+        let takes_more = fixed().count() < signature.params.len();
+        let parameters = Parameters { function, params, takes_more, usage: &|| signature.to_string() };
+        let misplaced = match signature.binding {
+            Binding::Positional => given.iter().find(|given| given.name.is_some()).map(|given| (given, "by position")),
+            Binding::Named { unnamed } => {
+                given.iter().filter(|given| given.name.is_none()).nth(unnamed).map(|given| (given, "by name"))
+            }
+        };
+        if let Some((argument, way)) = misplaced {
+            let error = parameters.misuse(error!(Type, "`{function}` takes this argument {way}"));
+            return Err(Some(Diagnostic::at(error, argument.span)));
+        }
+        let matched = parameters.bind(given, call.span)?;
+        let mut args = Values::new();
+        for (param, argument) in fixed().zip(matched.fixed) {
+            args.push(match (argument, param.presence) {
+                (Some(argument), _) => argument.value,
+                (None, Presence::Default(literal)) => self.constant(literal, call.span),
+                (None, _) => self.constant(Value::Unset, call.span),
+            });
+        }
+        args.extend(matched.more.iter().map(|argument| argument.value));
+        let has_names = matched.more.iter().any(|argument| argument.name.is_some());
+        Ok((args, matched.more.iter().filter(|_| has_names).map(|argument| argument.name.clone()).collect()))
+    }
+
+    fn call_primitive(&mut self, function: &primitive::Function, call: &Call) -> Outcome<ValueId> {
+        let span = call.span;
+        if function.form == Form::Exists {
+            return self.exists(call);
+        }
+        let given = self.arguments(call);
+        let args = self.bind_native(&function.signature, call, &given)?.0;
+        let first = &args[..1];
+        Ok(match function.form {
+            Form::Plain(primitive) => self.primitive(primitive, &args, span),
+            Form::Extreme(aggregate, _) if args.len() == 1 => {
+                self.primitive(Primitive::Aggregate(aggregate, Over::All), first, span)
+            }
+            Form::Extreme(_, op) => {
+                args[1..].iter().fold(args[0], |best, &next| self.primitive(Primitive::Binary(op), &[best, next], span))
+            }
+            Form::Mean if given.len() == 1 => {
+                self.primitive(Primitive::Aggregate(Aggregate::Mean, Over::All), first, span)
+            }
+            Form::Mean => {
+                self.call_builtin(builtins::find("mean").expect("the weighted mean is a builtin"), call, &given, 1)?[0]
+            }
+            Form::Deviation(over) => {
+                let variance = self.primitive(Primitive::Aggregate(Aggregate::Variance, over), first, span);
+                self.primitive(Primitive::Unary(UnaryOp::Sqrt), &[variance], span)
+            }
+            Form::Logarithm if given.len() == 1 => self.primitive(Primitive::Unary(UnaryOp::Log), first, span),
+            Form::Logarithm => self.primitive(Primitive::Binary(BinaryOp::Log), &args, span),
+            Form::Predicate => {
+                use BinaryOp::{Equal, Greater, GreaterEqual, Less, LessEqual, NotEqual};
+                let named = self.facts(args[2]).text();
+                let op = [Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual]
+                    .into_iter()
+                    .find(|op| Some(op.name()) == named);
+                let refusal = || {
+                    Diagnostic::at(
+                        error!(Value, "`op` of `ppred` must be a literal comparison such as \">=\""),
+                        given[2].span,
+                    )
+                };
+                self.primitive(Primitive::Binary(op.ok_or_else(refusal)?), &args[..2], span)
+            }
+            Form::Exists => unreachable!("it has no value to evaluate"),
+        })
+    }
+
+    fn exists(&mut self, call: &Call) -> Outcome<ValueId> {
+        let name = match call.arguments.iter().map(|argument| &argument.value.kind).collect::<Vec<_>>()[..] {
+            [ExprKind::String(name)] => name,
+            [ExprKind::Read(target)] if target.index.is_none() => &target.name.text,
+            [ExprKind::Argument(name)] => return Ok(self.constant(self.unit.arguments.contains_key(name), call.span)),
+            _ => {
+                return Err(Some(Diagnostic::at(
+                    error!(Type, "`exists` takes one variable name, bare or as a string literal"),
+                    call.span,
+                )));
+            }
+        };
+        let value = self.current(name, call.span);
+        Ok(self.emit(Op::Is(Type::ANY), &[value], call.span))
+    }
+}
+
+/// `must_be_used` is for a builtin that does nothing but give its results.
+fn check_results(call: &Call, results: usize, wanted: usize, must_be_used: bool) -> Result<(), Diagnostic> {
+    let name = &call.function.text;
+    let error = match (results, wanted) {
+        (1.., 0) if must_be_used => {
+            error!(Type, "the result of `{name}` is not used").with_help("assign it to a variable, or `print` it")
+        }
+        (0, 1..) => error!(Type, "`{name}` gives no result").with_help("call it as a statement of its own"),
+        _ if wanted > results => error!(Type, "{wanted} results are taken from `{name}`, but it gives only {results}"),
+        _ => return Ok(()),
+    };
+    Err(Diagnostic::at(error, call.span))
+}

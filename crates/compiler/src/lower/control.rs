@@ -1,0 +1,157 @@
+//! Branches and loops. The variables that a region assigns become its results.
+
+use std::sync::Arc;
+
+use ferrodml_ir::{Op, Region, ValueId};
+use ferrodml_ops::{Facts, Type, Value};
+use ferrodml_syntax::Span;
+use ferrodml_syntax::ast::{Expr, ForLoop, Statement};
+
+use super::body::{Body, Changes, Variable};
+use super::visit;
+
+/// A longer ladder of `else if` is cut into pieces, so that regions do not nest as deep as it is long.
+const LONGEST_LADDER: usize = 16;
+
+/// A variable of the compiler's own, under a name that no script can use.
+const UNDECIDED: &str = "no branch taken";
+
+type Branch = (Expr, Vec<Statement>);
+
+impl Body<'_, '_> {
+    pub fn ladder(&mut self, branches: &[Branch], otherwise: &[Statement]) {
+        if branches.len() <= LONGEST_LADDER {
+            return self.nested_branches(branches, &|_| {}, &|body| body.statements(otherwise));
+        }
+        let (undecided, span) = (Arc::from(UNDECIDED), branches[0].0.span);
+        let note = |body: &mut Self, is_undecided: bool| {
+            let value = body.constant(is_undecided, span);
+            body.set(&undecided, value);
+        };
+        note(self, true);
+        for piece in branches.chunks(LONGEST_LADDER) {
+            let test = self.current(UNDECIDED, span);
+            self.branch(test, span, |body| body.nested_branches(piece, &|body| note(body, false), &|_| {}), |_| {});
+        }
+        let test = self.current(UNDECIDED, span);
+        self.branch(test, span, |body| body.statements(otherwise), |_| {});
+    }
+
+    fn nested_branches(
+        &mut self,
+        branches: &[Branch],
+        after_branch: &dyn Fn(&mut Self),
+        otherwise: &dyn Fn(&mut Self),
+    ) {
+        let Some(((condition, statements), rest)) = branches.split_first() else { return otherwise(self) };
+        let test = self.expression(condition);
+        let taken = |body: &mut Self| {
+            body.statements(statements);
+            after_branch(body);
+        };
+        self.branch(test, condition.span, taken, |body| body.nested_branches(rest, after_branch, otherwise));
+    }
+
+    pub fn branch(&mut self, test: ValueId, span: Span, yes: impl FnOnce(&mut Self), no: impl FnOnce(&mut Self)) {
+        let (mut yes, yes_changes, ()) = self.region(yes);
+        let (mut no, no_changes, ()) = self.region(no);
+        let mut names: Vec<_> = yes_changes.keys().chain(no_changes.keys()).collect();
+        names.sort();
+        names.dedup();
+        let mut outs = Vec::new();
+        for name in names {
+            let [a, b] = [&yes_changes, &no_changes].map(|changes| self.at_end(changes, name, span));
+            yes.results.push(a.value);
+            no.results.push(b.value);
+            let value = self.new_value(Some(name.clone()), self.facts(a.value).join(self.facts(b.value)));
+            self.bind(name, Variable { value, visible: a.visible || b.visible });
+            outs.push(value);
+        }
+        self.push(Op::If, &[test], &outs, vec![yes, no], span);
+    }
+
+    fn at_end(&mut self, changes: &Changes, name: &str, span: Span) -> Variable {
+        let known = changes.get(name).copied().or(self.variable(name));
+        known.unwrap_or_else(|| Variable { value: self.constant(Value::Unset, span), visible: false })
+    }
+
+    /// `while (c) s` is a loop that repeats `if (c) s` for as long as `c` held.
+    pub fn while_loop(&mut self, condition: &Expr, statements: &[Statement], span: Span) {
+        let carried = visit::assigned(statements);
+        self.repeat(Op::Loop, &[], &carried, span, |body| {
+            let test = body.expression(condition);
+            body.branch(test, condition.span, |body| body.statements(statements), |_| {});
+            (None, Some(test))
+        });
+    }
+
+    pub fn for_loop(&mut self, header: &ForLoop, span: Span) {
+        let range = self.range(header);
+        let mut carried = visit::assigned(&header.body);
+        if !carried.contains(&header.variable.text) {
+            carried.push(header.variable.text.clone());
+        }
+        self.counted(Op::For, &range, &carried, header, &header.body, span);
+    }
+
+    pub fn range(&mut self, header: &ForLoop) -> [ValueId; 3] {
+        let (from, to) = (self.expression(&header.from), self.expression(&header.to));
+        let step = match &header.step {
+            Some(step) => self.expression(step),
+            None => self.constant(Value::Unset, header.to.span),
+        };
+        [from, to, step]
+    }
+
+    pub fn counted(
+        &mut self,
+        op: Op,
+        range: &[ValueId; 3],
+        carried: &[Arc<str>],
+        header: &ForLoop,
+        statements: &[Statement],
+        span: Span,
+    ) {
+        self.repeat(op, range, carried, span, |body| {
+            let index = body.new_value(None, Facts::of_type(Type::INT));
+            body.set(&header.variable.text, index);
+            body.statements(statements);
+            (Some(index), None)
+        });
+    }
+
+    /// Adds a loop. `lower` fills its body and gives the parameter and the result that come before the carried ones.
+    fn repeat(
+        &mut self,
+        op: Op,
+        leading_args: &[ValueId],
+        carried: &[Arc<str>],
+        span: Span,
+        lower: impl FnOnce(&mut Self) -> (Option<ValueId>, Option<ValueId>),
+    ) {
+        let initial: Vec<_> = carried.iter().map(|name| self.current(name, span)).collect();
+        let mut params = Vec::new();
+        let (region, changes, (index, test)) = self.region(|body| {
+            for (name, &start) in carried.iter().zip(&initial) {
+                let value = body.carried_value(name, start);
+                body.bind(name, Variable { value, visible: body.is_visible(name) });
+                params.push(value);
+            }
+            lower(body)
+        });
+        let results = test.into_iter().chain(carried.iter().map(|name| changes[name].value)).collect();
+        let region = Region { params: index.into_iter().chain(params).collect(), results, ..region };
+        let outs: Vec<_> = carried.iter().zip(&initial).map(|(name, &start)| self.carried_value(name, start)).collect();
+        carried
+            .iter()
+            .zip(&outs)
+            .for_each(|(name, &value)| self.bind(name, Variable { value, visible: changes[name].visible }));
+        self.push(op, &[leading_args, &initial].concat(), &outs, vec![region], span);
+    }
+
+    /// A variable can change its type in a loop, but once set it stays set.
+    fn carried_value(&mut self, name: &Arc<str>, start: ValueId) -> ValueId {
+        let types = if self.facts(start).types.may_be(Type::UNSET) { Type::ANY | Type::UNSET } else { Type::ANY };
+        self.new_value(Some(name.clone()), Facts::of_type(types))
+    }
+}

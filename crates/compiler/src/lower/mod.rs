@@ -1,0 +1,191 @@
+//! From the syntax tree to the IR. Names are resolved and calls are matched to signatures here.
+
+mod arguments;
+mod body;
+mod calls;
+mod control;
+mod dependence;
+mod expressions;
+mod parfor;
+mod polynomial;
+mod statements;
+pub mod visit;
+
+use std::sync::Arc;
+
+use body::Body;
+use ferrodml_ir::{Check, Diagnostic, Function, FunctionId, Op, Program, ValueId};
+use ferrodml_kernels::error;
+use ferrodml_ops::{Facts, Type, Value, closest};
+use ferrodml_syntax::Span;
+use ferrodml_syntax::ast::{self, DeclaredType};
+use rustc_hash::FxHashMap;
+
+use crate::sources::{Definition, Origin, Sources, plain_name};
+
+/// The values of `$name` and `$1`.
+pub type ScriptArguments = FxHashMap<Arc<str>, Value>;
+
+/// Lowers an entry and, as calls reach them, the functions that it needs.
+pub struct Lowering<'a> {
+    sources: &'a mut Sources,
+    arguments: &'a ScriptArguments,
+    program: Program,
+    /// By the place of a function's name, or of a default's expression.
+    ids: FxHashMap<Span, FunctionId>,
+    pending: Vec<(FunctionId, Pending)>,
+    /// Errors that the script is sure to meet, unless something stops it before.
+    pub sure_failures: Vec<Diagnostic>,
+}
+
+enum Pending {
+    Function(Definition),
+    /// The default of the parameter at this position.
+    Default(Definition, usize),
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(sources: &'a mut Sources, arguments: &'a ScriptArguments) -> Self {
+        let program = Program { functions: vec![Function::default()] };
+        Self { sources, arguments, program, ids: FxHashMap::default(), pending: Vec::new(), sure_failures: Vec::new() }
+    }
+
+    /// The script. Its own functions are lowered even if nothing calls them, so that their errors are reported.
+    pub fn script(&mut self, statements: &[ast::Statement]) -> Program {
+        let mut body = Body::new(self, Sources::MAIN, Function::named("main".into()));
+        body.runs_surely = true;
+        body.statements(statements);
+        self.program[FunctionId::ENTRY] = body.finish(Vec::new());
+        for definition in self.sources.definitions(Sources::MAIN) {
+            self.function_id(&definition);
+        }
+        self.finish()
+    }
+
+    /// An entry that passes its parameters, which have these names or none, to `callee`.
+    pub fn call_by_name(&mut self, callee: &Definition, names: &[Option<Arc<str>>]) -> Program {
+        let span = callee.function.name.span;
+        let mut body = Body::new(self, callee.file, Function::named("eval".into()));
+        let given: Vec<_> = names
+            .iter()
+            .map(|name| arguments::Given { name: name.clone(), value: body.param(None, Type::ANY), span })
+            .collect();
+        let results = body.call_definition(callee, &given, span).unwrap_or_default();
+        let mut entry = body.finish(results);
+        entry.result_types = vec![Type::ANY; entry.body.results.len()];
+        self.program[FunctionId::ENTRY] = entry;
+        self.finish()
+    }
+
+    fn finish(&mut self) -> Program {
+        while let Some((id, pending)) = self.pending.pop() {
+            let declared = self.program[id].clone();
+            self.program[id] = match pending {
+                Pending::Function(definition) => self.function(&definition, declared),
+                Pending::Default(definition, position) => self.default(&definition, position, declared),
+            };
+        }
+        std::mem::take(&mut self.program)
+    }
+
+    fn function_id(&mut self, definition: &Definition) -> FunctionId {
+        let function = &definition.function;
+        let mut declared = Function::named(self.name_of(definition));
+        declared.result_types = function.results.iter().map(|result| declared_type(result.declared)).collect();
+        self.id(function.name.span, declared, Pending::Function(definition.clone()))
+    }
+
+    /// A default is a function of no parameters, so that it sees no variable and may recurse like any other.
+    fn default_id(&mut self, definition: &Definition, position: usize) -> FunctionId {
+        let param = &definition.function.params[position];
+        let mut declared = Function::named(format!("the default of {}", param.name.text).into());
+        declared.result_types = vec![Type::ANY];
+        self.id(param.name.span, declared, Pending::Default(definition.clone(), position))
+    }
+
+    fn id(&mut self, place: Span, declared: Function, pending: Pending) -> FunctionId {
+        *self.ids.entry(place).or_insert_with(|| {
+            let id = self.program.add(declared);
+            self.pending.push((id, pending));
+            id
+        })
+    }
+
+    /// The name that a script calls it by.
+    fn name_of(&self, definition: &Definition) -> Arc<str> {
+        let name = &definition.function.name.text;
+        if self.sources.file(definition.file).origin == Origin::User { name.clone() } else { plain_name(name).into() }
+    }
+
+    fn function(&mut self, definition: &Definition, declared: Function) -> Function {
+        let function = &definition.function;
+        let mut body = Body::new(self, definition.file, declared);
+        for param in &function.params {
+            let value = body.param(Some(param.name.text.clone()), declared_type(param.declared));
+            body.set(&param.name.text, value);
+        }
+        body.statements(&function.body);
+        let results = function.results.iter().map(|result| body.result(result)).collect();
+        body.finish(results)
+    }
+
+    fn default(&mut self, definition: &Definition, position: usize, declared: Function) -> Function {
+        let mut body = Body::new(self, definition.file, declared);
+        let result =
+            definition.function.params[position].default.iter().map(|default| body.expression(default)).collect();
+        body.finish(result)
+    }
+}
+
+impl Body<'_, '_> {
+    fn result(&mut self, result: &ast::Param) -> ValueId {
+        let (name, declared) = (&result.name, declared_type(result.declared));
+        let what = format!("the result `{}` of `{}`", name.text, self.function.name);
+        if !self.is_visible(&name.text) {
+            let error =
+                error!(Name, "{what} is never assigned").with_help(format!("assign to `{}` in the body", name.text));
+            let error = match closest(&name.text, self.visible_names()) {
+                Some(near) => error.with_help(format!("the body assigns `{near}`: is one of the two misspelt?")),
+                None => error,
+            };
+            return self.fail(error, name.span);
+        }
+        let value = self.read(name);
+        if declared == Type::INT && self.facts(value).is(Type::DOUBLE) && self.is_users() {
+            self.report(
+                error!(Type, "{what} is declared int, but is a double").with_help("convert it with `as.integer`"),
+                name.span,
+            );
+        }
+        self.check(Check::Result(declared, what.into()), value, name.span)
+    }
+
+    /// Passes `value` through a check, unless it is sure to come out unchanged.
+    fn check(&mut self, check: Check, value: ValueId, span: Span) -> ValueId {
+        if self.facts(value).is(check.accepted()) { value } else { self.emit(Op::Check(check), &[value], span) }
+    }
+
+    fn param(&mut self, name: Option<Arc<str>>, types: Type) -> ValueId {
+        let value = self.new_value(name, Facts::of_type(types));
+        self.function.body.params.push(value);
+        self.function.param_types.push(types);
+        value
+    }
+
+    fn is_users(&self) -> bool {
+        self.unit.sources.file(self.file).origin == Origin::User
+    }
+}
+
+pub fn declared_type(declared: DeclaredType) -> Type {
+    match declared {
+        DeclaredType::Int => Type::INT,
+        DeclaredType::Double => Type::DOUBLE,
+        DeclaredType::Boolean => Type::BOOL,
+        DeclaredType::String => Type::STRING,
+        DeclaredType::AnyScalar => Type::SCALAR,
+        DeclaredType::Matrix => Type::MATRIX,
+        DeclaredType::Frame => Type::FRAME,
+        DeclaredType::List => Type::LIST,
+    }
+}

@@ -1,0 +1,97 @@
+//! `parfor`: its options, and which variables are its results.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ferrodml_ir::{Diagnostic, Merge, Op};
+use ferrodml_kernels::error;
+use ferrodml_ops::{Type, suggest};
+use ferrodml_syntax::Span;
+use ferrodml_syntax::ast::{ForLoop, Name, StatementKind};
+
+use super::body::Body;
+use super::{dependence, visit};
+
+const OPTIONS: [&str; 10] =
+    ["check", "par", "mode", "opt", "taskpartitioner", "tasksize", "datapartitioner", "resultmerge", "log", "profile"];
+
+/// How the body writes a variable that exists before the loop. Each holds the first place where it does.
+#[derive(Default)]
+struct Writes<'a> {
+    whole: Option<&'a Name>,
+    added: Option<&'a Name>,
+    indexed: Option<&'a Name>,
+}
+
+impl Body<'_, '_> {
+    pub fn parfor(&mut self, header: &ForLoop, span: Span) {
+        let is_checked = self.is_checked(header);
+        let range = self.range(header);
+        let (mut results, mut merges) = (Vec::new(), Vec::new());
+        for (name, writes) in self.outer_writes(header) {
+            let is_scalar = self.variable(&name).is_some_and(|variable| self.facts(variable.value).is(Type::SCALAR));
+            let only_added = writes.whole.is_none() && writes.indexed.is_none();
+            if is_checked && let Err(failure) = check(header, &name, &writes, is_scalar) {
+                self.report(failure.error, failure.span);
+            }
+            if !is_scalar {
+                merges.push(if only_added { Merge::Sum(name.clone()) } else { Merge::Changes(name.clone()) });
+                results.push(name);
+            }
+        }
+        self.counted(Op::ParFor(merges.into()), &range, &results, header, &header.body, span);
+        // The index ends as it would after `for`.
+        self.counted(Op::For, &range, std::slice::from_ref(&header.variable.text), header, &[], span);
+    }
+
+    /// Only `check` changes the meaning; the other options tune SystemDS's own scheduler.
+    fn is_checked(&mut self, header: &ForLoop) -> bool {
+        let mut is_checked = true;
+        for (name, value) in &header.options {
+            if !OPTIONS.iter().any(|option| option.eq_ignore_ascii_case(&name.text)) {
+                let error = error!(Name, "`parfor` has no option `{}`", name.text)
+                    .with_help(format!("its options are {}", OPTIONS.join(", ")));
+                self.report(suggest(error, &name.text, OPTIONS), name.span);
+            } else if name.text.eq_ignore_ascii_case("check") {
+                let given = self.expression(value);
+                match self.facts(given).number() {
+                    Some(number) => is_checked = number != 0.0,
+                    None => self.report(error!(Value, "`check` of `parfor` must be 0 or 1"), value.span),
+                }
+            }
+        }
+        is_checked
+    }
+
+    fn outer_writes<'h>(&self, header: &'h ForLoop) -> BTreeMap<Arc<str>, Writes<'h>> {
+        let mut found = BTreeMap::<_, Writes>::new();
+        visit::statements(&header.body, &mut |statement| {
+            for target in visit::targets(statement) {
+                if self.is_visible(&target.name.text) && target.name.text != header.variable.text {
+                    let writes = found.entry(target.name.text.clone()).or_default();
+                    let way = match (&target.index, &statement.kind) {
+                        (Some(_), _) => &mut writes.indexed,
+                        (None, StatementKind::Accumulate { .. }) => &mut writes.added,
+                        (None, _) => &mut writes.whole,
+                    };
+                    way.get_or_insert(&target.name);
+                }
+            }
+        });
+        found
+    }
+}
+
+fn check(header: &ForLoop, name: &str, writes: &Writes, is_scalar: bool) -> Result<(), Diagnostic> {
+    let is_shared_sum = is_scalar || writes.indexed.is_some() || dependence::is_read(header, name);
+    let Some(write) = writes.whole.or(writes.added.filter(|_| is_shared_sum)) else {
+        return if writes.added.is_some() { Ok(()) } else { dependence::check(header, name) };
+    };
+    let help = format!(
+        "give each iteration its own cell, as in `R[{}, 1] = ...`, and combine them after the loop; \
+         or, if it is a temporary, use a name that is not set before the loop",
+        header.variable.text
+    );
+    let error = error!(Value, "the iterations of `parfor` depend on each other: all of them assign `{name}`");
+    Err(Diagnostic::at(error.with_help(help), write.span))
+}

@@ -1,0 +1,107 @@
+//! Walks over the syntax tree.
+
+use std::sync::Arc;
+
+use ferrodml_syntax::ast::{Call, Expr, ExprKind, Selection, Statement, StatementKind, Target};
+
+/// Visits each statement, and then those inside it.
+pub fn statements<'a>(body: &'a [Statement], visit: &mut impl FnMut(&'a Statement)) {
+    for statement in body {
+        visit(statement);
+        match &statement.kind {
+            StatementKind::If { branches, otherwise } => {
+                branches.iter().for_each(|(_, body)| statements(body, visit));
+                statements(otherwise, visit);
+            }
+            StatementKind::While { body, .. } => statements(body, visit),
+            StatementKind::For(header) => statements(&header.body, visit),
+            _ => {}
+        }
+    }
+}
+
+/// What a statement itself assigns to.
+pub fn targets(statement: &Statement) -> &[Target] {
+    match &statement.kind {
+        StatementKind::Assign { target, .. }
+        | StatementKind::Accumulate { target, .. }
+        | StatementKind::AssignIfDefined { target, .. } => std::slice::from_ref(target),
+        StatementKind::AssignMany { targets, .. } => targets,
+        _ => &[],
+    }
+}
+
+/// The variables that `body` may assign, the indices of its loops included, in order of name.
+pub fn assigned(body: &[Statement]) -> Vec<Arc<str>> {
+    let mut names = Vec::new();
+    statements(body, &mut |statement| {
+        names.extend(targets(statement).iter().map(|target| target.name.text.clone()));
+        if let StatementKind::For(header) = &statement.kind {
+            names.push(header.variable.text.clone());
+        }
+    });
+    names.sort();
+    names.dedup();
+    names
+}
+
+/// The outermost expressions of a statement itself, with those in the indices of its targets.
+pub fn expressions(statement: &Statement) -> Vec<&Expr> {
+    let mut found: Vec<_> = targets(statement).iter().flat_map(bounds).collect();
+    match &statement.kind {
+        StatementKind::Assign { value, .. } | StatementKind::Accumulate { value, .. } => found.push(value),
+        StatementKind::AssignIfDefined { default, .. } => found.push(default),
+        StatementKind::AssignMany { call, .. } | StatementKind::Call(call) => {
+            found.extend(call.arguments.iter().map(|argument| &argument.value))
+        }
+        StatementKind::If { branches, .. } => found.extend(branches.iter().map(|(condition, _)| condition)),
+        StatementKind::While { condition, .. } => found.push(condition),
+        StatementKind::For(header) => found.extend([&header.from, &header.to].into_iter().chain(&header.step)),
+    }
+    found
+}
+
+/// The expressions in the index of a target, rows first.
+pub fn bounds(target: &Target) -> impl Iterator<Item = &Expr> {
+    let selections = target.index.iter().flat_map(|index| [&index.rows, &index.cols]);
+    let ends = selections.flat_map(|selection| match selection {
+        Selection::All => [None, None],
+        Selection::One(one) => [Some(one), None],
+        Selection::Range(from, to) => [Some(from), Some(to)],
+    });
+    ends.flatten()
+}
+
+/// Visits an expression, and those inside it if `visit` says so.
+pub fn subexpressions<'a>(expr: &'a Expr, visit: &mut impl FnMut(&'a Expr) -> bool) {
+    if !visit(expr) {
+        return;
+    }
+    match &expr.kind {
+        ExprKind::Int(_) | ExprKind::Double(_) | ExprKind::Bool(_) | ExprKind::String(_) | ExprKind::Argument(_) => {}
+        ExprKind::Read(target) => bounds(target).for_each(|bound| subexpressions(bound, visit)),
+        ExprKind::Call(call) => call.arguments.iter().for_each(|argument| subexpressions(&argument.value, visit)),
+        ExprKind::List(items) => items.iter().for_each(|item| subexpressions(item, visit)),
+        ExprKind::Prefix(_, operand) => subexpressions(operand, visit),
+        ExprKind::Chain(first, rest) => {
+            subexpressions(first, visit);
+            rest.iter().for_each(|(_, operand)| subexpressions(operand, visit));
+        }
+    }
+}
+
+pub fn calls<'a>(body: &'a [Statement], visit: &mut impl FnMut(&'a Call)) {
+    statements(body, &mut |statement| {
+        if let StatementKind::AssignMany { call, .. } | StatementKind::Call(call) = &statement.kind {
+            visit(call);
+        }
+        for expr in expressions(statement) {
+            subexpressions(expr, &mut |inner| {
+                if let ExprKind::Call(call) = &inner.kind {
+                    visit(call);
+                }
+                true
+            });
+        }
+    });
+}

@@ -1,0 +1,259 @@
+//! The texts of a compilation: the script, the modules that it sources, and the library files that it reaches.
+
+pub mod bundled;
+mod resolve;
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ferrodml_ir::Diagnostic;
+use ferrodml_kernels::{Error, ErrorKind, error};
+use ferrodml_syntax::{FileId, Problem, ast};
+pub use resolve::{Definition, Overloads};
+use rustc_hash::FxHashMap;
+
+const LARGEST_SCRIPT: u64 = 256_000_000;
+
+/// The compiler's only way to the file system.
+pub trait Files: Send + Sync {
+    fn read(&self, path: &Path) -> io::Result<String>;
+
+    /// One spelling for all the paths of a file, or nothing if there is no such file.
+    fn identify(&self, path: &Path) -> Option<PathBuf>;
+}
+
+pub struct Disk;
+
+impl Files for Disk {
+    fn read(&self, path: &Path) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        if std::fs::File::open(path)?.take(LARGEST_SCRIPT + 1).read_to_end(&mut bytes)? as u64 > LARGEST_SCRIPT {
+            return Err(io::Error::other("it is larger than the limit for a script, 256 MB"));
+        }
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    }
+
+    fn identify(&self, path: &Path) -> Option<PathBuf> {
+        path.canonicalize().ok().filter(|path| !path.is_dir())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    User,
+    /// From the `builtin` folder of a SystemDS library.
+    SystemDs,
+    Bundled,
+}
+
+/// A text, as messages name and quote it.
+#[derive(Debug)]
+pub struct SourceFile {
+    pub name: String,
+    pub text: String,
+    pub origin: Origin,
+    line_starts: std::sync::OnceLock<Vec<usize>>,
+}
+
+impl SourceFile {
+    /// The line, from 1, that holds a byte.
+    pub fn line_of(&self, offset: u32) -> usize {
+        self.line_starts().partition_point(|&start| start <= offset as usize)
+    }
+
+    /// Where a line, counted from 1, is in the text, without its end.
+    pub fn line_range(&self, line: usize) -> std::ops::Range<usize> {
+        let start = self.line_starts()[line - 1];
+        start..self.text[start..].find(['\n', '\r']).map_or(self.text.len(), |length| start + length)
+    }
+
+    fn line_starts(&self) -> &[usize] {
+        self.line_starts.get_or_init(|| {
+            let ends = self.text.match_indices(['\n', '\r']).filter(|&(at, _)| !self.text[at..].starts_with("\r\n"));
+            std::iter::once(0).chain(ends.map(|(at, _)| at + 1)).collect()
+        })
+    }
+}
+
+struct Module {
+    file: Arc<SourceFile>,
+    functions: FxHashMap<Arc<str>, Arc<ast::Function>>,
+    imports: FxHashMap<Arc<str>, FileId>,
+    /// Kept from the parse until they are followed.
+    pending_imports: Vec<ast::Import>,
+    is_broken: bool,
+}
+
+pub struct Sources {
+    files: Arc<dyn Files>,
+    /// The `scripts` folder of a SystemDS installation.
+    library: Option<PathBuf>,
+    modules: Vec<Module>,
+    /// By identity, or for bundled files by a path that no file has.
+    loaded: FxHashMap<PathBuf, FileId>,
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Sources {
+    pub const MAIN: FileId = FileId(0);
+
+    pub fn new(files: Arc<dyn Files>, library: Option<PathBuf>) -> Self {
+        Self {
+            files,
+            library,
+            modules: Vec::new(),
+            loaded: FxHashMap::default(),
+            errors: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Loads the script and all that it sources, and gives its statements.
+    pub fn load_main(&mut self, name: &str, text: String) -> Vec<ast::Statement> {
+        let statements = self.parse(name.into(), text, Origin::User).1;
+        self.follow_imports(Self::MAIN);
+        statements
+    }
+
+    pub fn texts(&self) -> Vec<Arc<SourceFile>> {
+        self.modules.iter().map(|module| module.file.clone()).collect()
+    }
+
+    pub fn file(&self, id: FileId) -> &SourceFile {
+        &self.module(id).file
+    }
+
+    /// The functions of one file, in the order of the text.
+    pub fn definitions(&self, file: FileId) -> Vec<Definition> {
+        let mut all: Vec<_> = self
+            .module(file)
+            .functions
+            .values()
+            .map(|function| Definition { file, function: function.clone() })
+            .collect();
+        all.sort_by_key(|definition| definition.function.name.span);
+        all
+    }
+
+    fn module(&self, id: FileId) -> &Module {
+        &self.modules[id.0 as usize]
+    }
+
+    fn parse(&mut self, name: String, text: String, origin: Origin) -> (FileId, Vec<ast::Statement>) {
+        let id = FileId(self.modules.len() as u32);
+        let parsed = ferrodml_syntax::parse(id, &text);
+        let is_broken = !parsed.errors.is_empty();
+        self.errors.extend(parsed.errors.into_iter().map(diagnose));
+        if origin == Origin::User {
+            self.warnings.extend(parsed.warnings.into_iter().map(diagnose));
+        }
+        let mut functions = FxHashMap::default();
+        for function in parsed.script.functions {
+            let name = function.name.clone();
+            if functions.insert(name.text.clone(), Arc::new(function)).is_some() {
+                let error = error!(Name, "the function `{}` is defined twice in this file", name.text);
+                self.errors.push(Diagnostic::at(error.with_help("rename or remove one of them"), name.span));
+            }
+        }
+        let file = Arc::new(SourceFile { name, text, origin, line_starts: Default::default() });
+        self.modules.push(Module {
+            file,
+            functions,
+            imports: FxHashMap::default(),
+            pending_imports: parsed.script.imports,
+            is_broken,
+        });
+        (id, parsed.script.statements)
+    }
+
+    /// Loads what `first` and every file loaded after it source.
+    fn follow_imports(&mut self, first: FileId) {
+        let mut next = first.0 as usize;
+        while let Some(module) = self.modules.get_mut(next) {
+            let origin = module.file.origin;
+            for import in std::mem::take(&mut module.pending_imports) {
+                if let Err(error) = self.import(next, &import, origin) {
+                    self.errors.push(Diagnostic::at(error, import.span));
+                    self.modules[next].is_broken = true;
+                }
+            }
+            next += 1;
+        }
+    }
+
+    fn import(&mut self, into: usize, import: &ast::Import, origin: Origin) -> Result<(), Error> {
+        let path = Path::new(import.directory.as_deref().unwrap_or("")).join(&*import.path);
+        let file = self.locate(&path, origin)?;
+        match self.modules[into].imports.insert(import.alias.text.clone(), file) {
+            Some(earlier) if earlier != file => {
+                Err(error!(Name, "`{}` already stands for {}", import.alias.text, self.file(earlier).name)
+                    .with_help("choose another alias"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Finds and parses a sourced file. Its own imports are left pending.
+    fn locate(&mut self, path: &Path, from: Origin) -> Result<FileId, Error> {
+        let plain = path.strip_prefix(".").unwrap_or(path);
+        let in_library = plain.strip_prefix("scripts").unwrap_or(plain);
+        let mut places = vec![path.to_owned(), Path::new("scripts").join(path)];
+        places.extend(self.library.iter().map(|library| library.join(in_library)));
+        if from != Origin::Bundled
+            && let Some(found) = places.iter().find_map(|place| self.load_file(place, Origin::User))
+        {
+            return found;
+        }
+        if let Some(file) = bundled::files().find(|file| Path::new(file.path) == in_library) {
+            return Ok(self.load_bundled(file));
+        }
+        let error = error!(File, "cannot find the module {}", path.display());
+        let help = match ferrodml_ops::closest(&in_library.to_string_lossy(), bundled::files().map(|file| file.path)) {
+            Some(near) if in_library.starts_with("nn") => {
+                format!("did you mean {near}? `--library DIR` gives SystemDS's own modules")
+            }
+            _ if self.library.is_none() && plain != in_library => {
+                "`--library DIR` names the `scripts` folder of SystemDS".into()
+            }
+            _ => "a relative path starts at the working directory, not at the file that sources it".into(),
+        };
+        Err(error.with_help(help))
+    }
+
+    /// Nothing if there is no such file.
+    fn load_file(&mut self, path: &Path, origin: Origin) -> Option<Result<FileId, Error>> {
+        let identity = self.files.identify(path)?;
+        if let Some(&id) = self.loaded.get(&identity) {
+            return Some(Ok(id));
+        }
+        let text = self.files.read(path).map_err(|cause| error!(File, "cannot read {}: {cause}", path.display()));
+        Some(text.map(|text| {
+            let id = self.parse(path.display().to_string(), text, origin).0;
+            *self.loaded.entry(identity).or_insert(id)
+        }))
+    }
+
+    fn load_bundled(&mut self, file: bundled::File) -> FileId {
+        let name = format!("<library>/{}", file.path);
+        if let Some(&id) = self.loaded.get(Path::new(&name)) {
+            return id;
+        }
+        let id = self.parse(name.clone(), file.text.into(), Origin::Bundled).0;
+        *self.loaded.entry(name.into()).or_insert(id)
+    }
+}
+
+/// The prefixes of a library function's forms for a first argument that is a matrix, a frame or anything else.
+const FORM_PREFIXES: [&str; 3] = ["m_", "f_", "s_"];
+
+/// A library function's name without the prefix of its form.
+pub fn plain_name(name: &str) -> &str {
+    FORM_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+}
+
+fn diagnose(problem: Problem) -> Diagnostic {
+    let error = Error::new(ErrorKind::Syntax, problem.message);
+    Diagnostic::at(if let Some(help) = problem.help { error.with_help(help) } else { error }, problem.span)
+}

@@ -1,1 +1,0 @@
-//! A compiler and runtime for DML, the language of Apache SystemDS.

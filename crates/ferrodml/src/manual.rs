@@ -1,0 +1,132 @@
+//! `ferrodml doc`: the manual, made from the signatures of the builtins and the headers of the library.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use ferrodml_compiler::sources::{bundled, plain_name};
+use ferrodml_ops::primitive::FUNCTIONS;
+use ferrodml_ops::{Signature, builtins, closest};
+use ferrodml_syntax::FileId;
+
+use crate::Failure;
+
+const WIDTH: usize = 100;
+
+pub enum Topic {
+    Index,
+    /// The whole manual, as Markdown.
+    Everything,
+    /// A function, or a module such as `nn/layers/relu.dml`.
+    Named(String),
+}
+
+struct Entry {
+    heading: String,
+    /// The first is its own; the others are aliases.
+    names: Vec<String>,
+    signature: String,
+    text: String,
+}
+
+pub fn page(topic: &Topic) -> Result<String, Failure> {
+    let entries = entries();
+    let mut headings = BTreeMap::<_, Vec<_>>::new();
+    entries.iter().for_each(|entry| headings.entry(&*entry.heading).or_default().push(entry));
+    let mut page = String::new();
+    match topic {
+        Topic::Named(name) => return named(&entries, name),
+        Topic::Index => {
+            for (heading, entries) in headings {
+                let names: Vec<_> =
+                    entries.iter().map(|entry| entry.names[0].rsplit("::").next().unwrap_or_default()).collect();
+                let _ = writeln!(page, "{heading}\n{}\n", indented(&wrapped(&names.join(" "))));
+            }
+        }
+        Topic::Everything => {
+            page += "# Function reference\n\n`ferrodml doc --all` prints this page, and `ferrodml doc NAME` one entry of it.\n";
+            for (heading, entries) in headings {
+                let _ = writeln!(page, "\n## {heading}");
+                for Entry { names, signature, text, .. } in entries {
+                    let _ = writeln!(page, "\n### {}\n\n```\n{signature}\n\n{}\n```", names[0], indented(text));
+                }
+            }
+        }
+    }
+    Ok(page)
+}
+
+fn named(entries: &[Entry], name: &str) -> Result<String, Failure> {
+    let module = format!("{}.dml", name.trim_start_matches("scripts/").trim_end_matches(".dml"));
+    let found = entries.iter().filter(|entry| entry.names.iter().any(|own| own == name) || entry.heading == module);
+    let pages: Vec<_> = found.map(|entry| format!("{}\n\n{}", entry.signature, indented(&entry.text))).collect();
+    let advice = match closest(name, entries.iter().flat_map(|entry| &entry.names).map(String::as_str)) {
+        _ if !pages.is_empty() => return Ok(pages.join("\n\n")),
+        _ if bundled::is_left_to_systemds(name) => {
+            "it is a function of SystemDS's library, which `--library DIR` provides".into()
+        }
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => "`ferrodml doc` lists the functions".into(),
+    };
+    Err(Failure::Script(format!("error: the manual has no entry `{name}`: {advice}")))
+}
+
+fn entries() -> Vec<Entry> {
+    let primitives = FUNCTIONS.iter().map(|function| native(function.topic(), &function.signature));
+    let others = builtins::TOPICS
+        .iter()
+        .flat_map(|(heading, all)| all.iter().map(|builtin| native(heading, &builtin.signature)));
+    // A builtin that shares a primitive's name is one form of it, which that entry covers.
+    let others =
+        others.filter(|entry| !FUNCTIONS.iter().any(|function| function.signature.answers_to(&entry.names[0])));
+    primitives.chain(others).chain(bundled::files().flat_map(library)).collect()
+}
+
+fn native(heading: &str, signature: &Signature) -> Entry {
+    let mut text = wrapped(signature.doc);
+    if !signature.aliases.is_empty() {
+        let _ = write!(text, "\nAlso called {}.", signature.aliases.join(", "));
+    }
+    Entry {
+        heading: heading.into(),
+        names: signature.names().map(String::from).collect(),
+        signature: signature.to_string(),
+        text,
+    }
+}
+
+/// The functions of a library file that have `##` lines above them.
+fn library(file: bundled::File) -> impl Iterator<Item = Entry> {
+    let is_module = file.path.starts_with("nn/");
+    let family = file.path.trim_end_matches(".dml").split('/').next().unwrap_or_default().replace('_', " ");
+    ferrodml_syntax::parse(FileId(0), file.text).script.functions.into_iter().filter_map(move |function| {
+        let above = file.text[..function.header.start as usize].lines().rev().map_while(|line| line.strip_prefix("##"));
+        let mut lines: Vec<_> = above.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
+        lines.reverse();
+        let (own, name) = (&*function.name.text, plain_name(&function.name.text));
+        (!lines.is_empty()).then(|| Entry {
+            heading: if is_module { file.path.into() } else { format!("Library: {family}") },
+            names: vec![if is_module { format!("{}::{name}", file.path) } else { name.into() }],
+            signature: file.text[function.header.range()].replacen(own, name, 1),
+            text: lines.join("\n"),
+        })
+    })
+}
+
+fn wrapped(text: &str) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for paragraph in text.lines() {
+        lines.push(String::new());
+        for word in paragraph.split_whitespace() {
+            match lines.last_mut() {
+                Some(line) if line.is_empty() => line.push_str(word),
+                Some(line) if line.len() + word.len() < WIDTH => line.extend([" ", word]),
+                _ => lines.push(word.into()),
+            }
+        }
+    }
+    lines.join("\n")
+}
+
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("    {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,153 @@
+//! The builtins that are primitives, or compositions of them.
+
+use ferrodml_kernels::aggregate::Aggregate::{self, IndexMax, IndexMin, Max, Mean, Min, Product, Sum, Variance};
+use ferrodml_kernels::aggregate::Over::{self, All, Columns, Rows};
+use ferrodml_kernels::{BinaryOp, UnaryOp};
+
+use super::{Extent, Primitive};
+use crate::{Param, Signature};
+
+pub struct Function {
+    pub signature: Signature,
+    pub form: Form,
+}
+
+/// What the compiler makes of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Plain(Primitive),
+    /// The aggregate of one argument, or the operator across several.
+    Extreme(Aggregate, BinaryOp),
+    /// The aggregate, or with weights the builtin of the same name.
+    Mean,
+    /// The root of the variance.
+    Deviation(Over),
+    /// With or without a base.
+    Logarithm,
+    /// The comparison that a literal names.
+    Predicate,
+    /// A question about a variable, not a value.
+    Exists,
+}
+
+impl Form {
+    pub(super) fn lowers_to(self, primitive: Primitive) -> bool {
+        match self {
+            Self::Plain(own) => own == primitive,
+            Self::Extreme(aggregate, _) => primitive == Primitive::Aggregate(aggregate, All),
+            Self::Mean => primitive == Primitive::Aggregate(Mean, All),
+            Self::Deviation(_) | Self::Logarithm | Self::Predicate | Self::Exists => false,
+        }
+    }
+}
+
+impl Function {
+    const fn new(name: &'static str, params: &'static [Param], form: Form, doc: &'static str) -> Self {
+        Self { signature: Signature::new(name, params, doc), form }
+    }
+
+    const fn also(self, aliases: &'static [&'static str]) -> Self {
+        Self { signature: self.signature.also(aliases), ..self }
+    }
+
+    /// The heading of the manual that it stands under.
+    pub fn topic(&self) -> &'static str {
+        match self.form {
+            Form::Plain(Primitive::Aggregate(..)) | Form::Extreme(..) | Form::Mean | Form::Deviation(_) => "Aggregates",
+            Form::Plain(Primitive::Transpose | Primitive::Extent(_)) => "Reshaping",
+            Form::Exists => "Control",
+            Form::Plain(_) | Form::Logarithm | Form::Predicate => "Cell by cell",
+        }
+    }
+}
+
+const X: &[Param] = &[Param::required("X")];
+const A_B: &[Param] = &[Param::required("a"), Param::required("b")];
+const X_AND_MORE: &[Param] = &[Param::required("X"), Param::rest()];
+
+const fn unary(name: &'static str, op: UnaryOp, doc: &'static str) -> Function {
+    Function::new(name, X, Form::Plain(Primitive::Unary(op)), doc)
+}
+
+const fn binary(name: &'static str, op: BinaryOp, doc: &'static str) -> Function {
+    Function::new(name, A_B, Form::Plain(Primitive::Binary(op)), doc)
+}
+
+const fn aggregate(name: &'static str, aggregate: Aggregate, over: Over, doc: &'static str) -> Function {
+    Function::new(name, X, Form::Plain(Primitive::Aggregate(aggregate, over)), doc)
+}
+
+const fn extent(name: &'static str, extent: Extent, doc: &'static str) -> Function {
+    Function::new(name, X, Form::Plain(Primitive::Extent(extent)), doc)
+}
+
+#[rustfmt::skip]
+pub static FUNCTIONS: &[Function] = &[
+    unary("abs", UnaryOp::Abs, "The absolute value of each cell. An int stays an int."),
+    unary("sign", UnaryOp::Sign, "-1, 0 or 1 by the sign of each cell. NaN stays NaN."),
+    unary("sqrt", UnaryOp::Sqrt, "The square root of each cell; NaN for a negative one."),
+    unary("exp", UnaryOp::Exp, "e to the power of each cell."),
+    unary("sin", UnaryOp::Sin, "The sine of each cell, which is in radians."),
+    unary("cos", UnaryOp::Cos, "The cosine of each cell, which is in radians."),
+    unary("tan", UnaryOp::Tan, "The tangent of each cell, which is in radians."),
+    unary("asin", UnaryOp::Asin, "The inverse sine of each cell; NaN outside -1 to 1."),
+    unary("acos", UnaryOp::Acos, "The inverse cosine of each cell; NaN outside -1 to 1."),
+    unary("atan", UnaryOp::Atan, "The inverse tangent of each cell."),
+    unary("sinh", UnaryOp::Sinh, "The hyperbolic sine of each cell."),
+    unary("cosh", UnaryOp::Cosh, "The hyperbolic cosine of each cell."),
+    unary("tanh", UnaryOp::Tanh, "The hyperbolic tangent of each cell."),
+    unary("floor", UnaryOp::Floor, "Each cell rounded down, as a double."),
+    unary("ceil", UnaryOp::Ceil, "Each cell rounded up, as a double.").also(&["ceiling"]),
+    unary("round", UnaryOp::Round, "The nearest whole number to each cell, as a double. Halves go up, so -2.5 gives -2. \
+        A NaN cell stays NaN, but a scalar NaN gives 0."),
+    unary("is.nan", UnaryOp::IsNan, "1 for each cell that is NaN, else 0. A scalar gives a double too.")
+        .also(&["is.na", "isNA", "isNaN"]),
+    unary("is.infinite", UnaryOp::IsInfinite, "1 for each cell that is infinite, else 0. A scalar gives a double too.")
+        .also(&["isInf"]),
+    Function::new("log", &[Param::required("X"), Param::optional("base")], Form::Logarithm,
+        "The logarithm of each cell, natural or to the base. 0 gives -Infinity and a negative cell NaN."),
+    binary("xor", BinaryOp::Xor, "Whether exactly one of two cells is not zero."),
+    binary("bitwAnd", BinaryOp::BitAnd, "The bitwise and of cells, taken as 32-bit ints."),
+    binary("bitwOr", BinaryOp::BitOr, "The bitwise or of cells, taken as 32-bit ints."),
+    binary("bitwXor", BinaryOp::BitXor, "The bitwise exclusive or of cells, taken as 32-bit ints."),
+    binary("bitwShiftL", BinaryOp::ShiftLeft, "a shifted left by b bits, as a 32-bit int. A result of -2^31 gives NaN."),
+    binary("bitwShiftR", BinaryOp::ShiftRight, "a shifted right by b bits, keeping the sign. Cells have 32 bits, ints 64."),
+    Function::new("ifelse", &[Param::required("test"), Param::required("yes"), Param::required("no")],
+        Form::Plain(Primitive::Select),
+        "`yes` where `test` is not zero, else `no`. Any of them may be a scalar; the matrices must have one shape. \
+        All three are evaluated."),
+    Function::new("ppred", &[Param::required("a"), Param::required("b"), Param::required("op")], Form::Predicate,
+        "The comparison `a op b`, where op is a literal such as \">=\". Write the operator instead."),
+    Function::new("min", X_AND_MORE, Form::Extreme(Min, BinaryOp::Min),
+        "The smallest cell of one matrix, or cell by cell the smallest of several arguments. NaN wins.").also(&["pmin"]),
+    Function::new("max", X_AND_MORE, Form::Extreme(Max, BinaryOp::Max),
+        "The largest cell of one matrix, or cell by cell the largest of several arguments. NaN wins.").also(&["pmax"]),
+    aggregate("sum", Sum, All, "The sum of all cells, compensated for rounding."),
+    aggregate("prod", Product, All, "The product of all cells."),
+    Function::new("mean", &[Param::required("X"), Param::optional("weights")], Form::Mean,
+        "The mean of all cells, or the weighted mean of a column.").also(&["avg"]),
+    aggregate("var", Variance, All, "The variance of all cells, with a divisor of one less than their number."),
+    Function::new("sd", X, Form::Deviation(All), "The standard deviation of all cells: the root of `var`."),
+    aggregate("rowSums", Sum, Rows, "The sum of each row, as a column."),
+    aggregate("rowMeans", Mean, Rows, "The mean of each row, as a column."),
+    aggregate("rowMins", Min, Rows, "The smallest cell of each row, as a column."),
+    aggregate("rowMaxs", Max, Rows, "The largest cell of each row, as a column."),
+    aggregate("rowProds", Product, Rows, "The product of each row, as a column."),
+    aggregate("rowVars", Variance, Rows, "The variance of each row, as a column."),
+    Function::new("rowSds", X, Form::Deviation(Rows), "The standard deviation of each row, as a column."),
+    aggregate("rowIndexMin", IndexMin, Rows, "The column of each row's smallest cell. Of ties the last wins; NaN is skipped."),
+    aggregate("rowIndexMax", IndexMax, Rows, "The column of each row's largest cell. Of ties the last wins; NaN is skipped."),
+    aggregate("colSums", Sum, Columns, "The sum of each column, as a row."),
+    aggregate("colMeans", Mean, Columns, "The mean of each column, as a row."),
+    aggregate("colMins", Min, Columns, "The smallest cell of each column, as a row."),
+    aggregate("colMaxs", Max, Columns, "The largest cell of each column, as a row."),
+    aggregate("colProds", Product, Columns, "The product of each column, as a row."),
+    aggregate("colVars", Variance, Columns, "The variance of each column, as a row."),
+    Function::new("colSds", X, Form::Deviation(Columns), "The standard deviation of each column, as a row."),
+    Function::new("t", X, Form::Plain(Primitive::Transpose), "The transpose. A product uses it without forming it."),
+    extent("nrow", Extent::Rows, "The number of rows of a matrix or frame, or the length of a list."),
+    extent("ncol", Extent::Cols, "The number of columns of a matrix or frame."),
+    extent("length", Extent::Cells, "The number of cells of a matrix or frame, or of elements of a list."),
+    Function::new("exists", &[Param::required("variable")], Form::Exists,
+        "Whether the variable is set at this point. Its name may be bare or a string literal."),
+];

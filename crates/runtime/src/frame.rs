@@ -1,0 +1,41 @@
+//! The values of one call.
+
+use ferrodml_compiler::bytecode::{Code, Operand, Place};
+use ferrodml_ops::Value;
+
+#[derive(Clone)]
+pub(crate) struct Frame {
+    pub words: Vec<u64>,
+    pub slots: Vec<Value>,
+    /// The arguments, and then the results, of the operation at hand.
+    pub scratch: Vec<Value>,
+}
+
+impl Frame {
+    pub fn new(code: &Code) -> Self {
+        Self { words: code.words.clone(), slots: vec![Value::Unset; code.slots], scratch: Vec::new() }
+    }
+
+    #[inline]
+    pub fn read(&mut self, code: &Code, operand: Operand) -> Value {
+        match operand.place {
+            Place::Slot(slot) if operand.is_last => std::mem::take(&mut self.slots[slot as usize]),
+            Place::Slot(slot) => self.slots[slot as usize].clone(),
+            Place::Int(word) => Value::Int(self.words[word as usize] as i64),
+            Place::Double(word) => Value::Double(f64::from_bits(self.words[word as usize])),
+            Place::Bool(word) => Value::Bool(self.words[word as usize] != 0),
+            Place::Constant(constant) => code.constants[constant as usize].clone(),
+        }
+    }
+
+    #[inline]
+    pub fn write(&mut self, place: Place, value: Value) {
+        match (place, value) {
+            (Place::Slot(slot), value) => self.slots[slot as usize] = value,
+            (Place::Int(word), Value::Int(int)) => self.words[word as usize] = int as u64,
+            (Place::Double(word), Value::Double(double)) => self.words[word as usize] = double.to_bits(),
+            (Place::Bool(word), Value::Bool(truth)) => self.words[word as usize] = truth.into(),
+            (place, value) => unreachable!("the analysis put {} in {place:?}", value.describe()),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What a builtin can ask of the run.
+
+use std::io::ErrorKind;
+use std::sync::{Arc, Mutex};
+
+use ferrodml_ir::{Diagnostic, Site};
+use ferrodml_kernels::{Error, Pool, Result, error};
+use ferrodml_ops::{Host, List, Settings, Value};
+
+use crate::interpreter::Context;
+use crate::lock;
+
+pub(crate) struct BuiltinHost<'a> {
+    context: Context<'a>,
+    site: &'a Site,
+    /// A failure in DML code that the builtin called. The builtin sees only the error, not where it happened.
+    inner_failure: Mutex<Option<Box<Diagnostic>>>,
+}
+
+impl<'a> BuiltinHost<'a> {
+    pub fn new(context: Context<'a>, site: &'a Site) -> Self {
+        Self { context, site, inner_failure: Mutex::new(None) }
+    }
+
+    /// Gives the builtin's error its place.
+    pub fn diagnose(&self, error: Error) -> Box<Diagnostic> {
+        match lock(&self.inner_failure).take() {
+            Some(inner) if error.message().contains(inner.error.message()) => Box::new(Diagnostic { error, ..*inner }),
+            _ => Box::new(Diagnostic::new(error, self.site)),
+        }
+    }
+}
+
+impl Host for BuiltinHost<'_> {
+    fn pool(&self) -> &Pool {
+        &self.context.run.pool
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.context.run.settings
+    }
+
+    fn print(&self, text: &str) -> Result<()> {
+        self.context.run.output.print(text).map_err(|cause| match cause.kind() {
+            ErrorKind::BrokenPipe => error!(OutputClosed, "the output was closed"),
+            _ => error!(File, "cannot write the output: {cause}"),
+        })
+    }
+
+    fn warn(&self, message: &str) {
+        if lock(&self.context.run.warnings).insert(message.into()) {
+            self.context.run.output.warn(message);
+        }
+    }
+
+    fn fresh_seed(&self) -> i64 {
+        self.context.seeds.next()
+    }
+
+    fn clock(&self) -> i64 {
+        self.context.run.start.elapsed().as_nanos() as i64
+    }
+
+    fn call_function(&self, name: &str, arguments: Vec<(Option<Arc<str>>, Value)>, spread: bool) -> Result<List> {
+        self.context.call_by_name(name, arguments, spread, self.site).map_err(|failure| {
+            let error = failure.error.clone();
+            lock(&self.inner_failure).get_or_insert(failure);
+            error
+        })
+    }
+}

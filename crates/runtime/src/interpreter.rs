@@ -1,0 +1,167 @@
+//! The instruction loop. Scalar code runs here on machine words, without allocating.
+
+use ferrodml_compiler::bytecode::{Address, Code, Executable, Instruction, Word, Words};
+use ferrodml_ir::{Diagnostic, FunctionId};
+use ferrodml_kernels::{BinaryOp, Dense, Matrix, Pool};
+use ferrodml_ops::{Value, arithmetic};
+
+use crate::Run;
+use crate::frame::Frame;
+use crate::seeds::Seeds;
+
+pub(crate) type Outcome<T = ()> = Result<T, Box<Diagnostic>>;
+
+/// What the code that is running can reach besides its frame.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub run: &'a Run<'a>,
+    pub executable: &'a Executable,
+    pub seeds: &'a Seeds,
+    /// How many calls are under way.
+    pub depth: usize,
+}
+
+impl Context<'_> {
+    /// Takes the arguments from `values`, and leaves the results there.
+    pub fn call(&self, function: FunctionId, values: &mut Vec<Value>) -> Outcome {
+        let code = &self.executable.functions[function.index()];
+        let mut frame = Frame::new(code);
+        code.params.iter().zip(values.drain(..)).for_each(|(&place, value)| frame.write(place, value));
+        self.interpret(code, &mut frame, 0)?;
+        values.extend(code.results.iter().map(|&result| frame.read(code, result)));
+        Ok(())
+    }
+
+    /// Runs from `start` to the next `Return`.
+    pub fn interpret(&self, code: &Code, frame: &mut Frame, start: Address) -> Outcome {
+        let mut next = start as usize;
+        while let Some(at) =
+            run_on_words(&code.instructions, Registers(&mut frame.words), &mut frame.slots, &self.run.pool, next)
+        {
+            self.operate(code, frame, &code.operations[code.origins[at] as usize])?;
+            next = at + 1;
+        }
+        Ok(())
+    }
+}
+
+struct Registers<'a>(&'a mut [u64]);
+
+impl Registers<'_> {
+    #[inline(always)]
+    fn int(&self, word: Word) -> i64 {
+        self.0[word as usize] as i64
+    }
+
+    #[inline(always)]
+    fn double(&self, word: Word) -> f64 {
+        f64::from_bits(self.0[word as usize])
+    }
+
+    #[inline(always)]
+    fn set_int(&mut self, word: Word, value: impl Into<i64>) {
+        self.0[word as usize] = value.into() as u64;
+    }
+
+    #[inline(always)]
+    fn set_double(&mut self, word: Word, value: f64) {
+        self.0[word as usize] = value.to_bits();
+    }
+
+    #[inline(always)]
+    fn ints(&mut self, op: BinaryOp, Words { a, b, out }: Words) -> Option<()> {
+        arithmetic::int_result(op, self.int(a), self.int(b)).map(|result| self.set_int(out, result))
+    }
+
+    #[inline(always)]
+    fn doubles(&mut self, op: BinaryOp, Words { a, b, out }: Words) {
+        self.set_double(out, op.apply(self.double(a), self.double(b)));
+    }
+
+    /// Where a cell is among those of `matrix`, if the position is in range.
+    #[inline(always)]
+    fn position(&self, matrix: &Dense, row: Word, col: Word) -> Option<usize> {
+        let [row, col] = [row, col].map(|word| (self.int(word) as usize).wrapping_sub(1));
+        (row < matrix.rows() && col < matrix.cols()).then(|| row * matrix.cols() + col)
+    }
+}
+
+/// Runs until an instruction needs its general operation, and gives its address; or nothing at a `Return`.
+#[inline(never)]
+fn run_on_words(
+    instructions: &[Instruction],
+    mut words: Registers,
+    slots: &mut [Value],
+    pool: &Pool,
+    mut next: usize,
+) -> Option<usize> {
+    loop {
+        let at = next;
+        next += 1;
+        macro_rules! or_general {
+            ($outcome:expr) => {
+                match $outcome {
+                    Some(value) => value,
+                    None => return Some(at),
+                }
+            };
+        }
+        match instructions[at] {
+            Instruction::Run => return Some(at),
+            Instruction::Return => return None,
+            Instruction::Jump(to) => next = to as usize,
+            Instruction::JumpIf { test, to } => jump_if(words.int(test) != 0, &mut next, to),
+            Instruction::JumpUnless { test, to } => jump_if(words.int(test) == 0, &mut next, to),
+            Instruction::Next { state, to } => {
+                let remaining = words.int(state + 2).wrapping_sub(1);
+                words.set_int(state, words.int(state).wrapping_add(words.int(state + 1)));
+                words.set_int(state + 2, remaining);
+                jump_if(remaining != 0, &mut next, to);
+            }
+            Instruction::Copy { from, to } => words.set_int(to, words.int(from)),
+            Instruction::Move { from, to } => slots[to as usize] = std::mem::take(&mut slots[from as usize]),
+            Instruction::Clear(slot) => slots[slot as usize] = Value::Unset,
+            Instruction::IntToDouble { from, to } => words.set_double(to, words.int(from) as f64),
+            Instruction::AddInts(operands) => or_general!(words.ints(BinaryOp::Add, operands)),
+            Instruction::SubtractInts(operands) => or_general!(words.ints(BinaryOp::Subtract, operands)),
+            Instruction::Ints(op, operands) => or_general!(words.ints(op, operands)),
+            Instruction::CompareInts(op, Words { a, b, out }) => {
+                words.set_int(out, arithmetic::holds(op, words.int(a).cmp(&words.int(b))))
+            }
+            Instruction::Add(operands) => words.doubles(BinaryOp::Add, operands),
+            Instruction::Subtract(operands) => words.doubles(BinaryOp::Subtract, operands),
+            Instruction::Multiply(operands) => words.doubles(BinaryOp::Multiply, operands),
+            Instruction::Divide(operands) => words.doubles(BinaryOp::Divide, operands),
+            Instruction::Min(operands) => words.doubles(BinaryOp::Min, operands),
+            Instruction::Max(operands) => words.doubles(BinaryOp::Max, operands),
+            Instruction::Doubles(op, operands) => words.doubles(op, operands),
+            Instruction::Test(op, Words { a, b, out }) => {
+                words.set_int(out, op.apply(words.double(a), words.double(b)) != 0.0)
+            }
+            Instruction::Abs { from, to } => words.set_double(to, words.double(from).abs()),
+            Instruction::Unary { op, from, to } => {
+                words.set_double(to, arithmetic::unary_double(op, words.double(from)))
+            }
+            Instruction::Not { from, to } => words.set_int(to, words.int(from) == 0),
+            Instruction::GetCell { matrix, row, col, out } => {
+                let Value::Matrix(Matrix::Dense(matrix)) = &slots[matrix as usize] else { return Some(at) };
+                words.set_double(out, matrix.cells()[or_general!(words.position(matrix, row, col))]);
+            }
+            Instruction::SetCell { matrix, row, col, value } => {
+                let Value::Matrix(Matrix::Dense(matrix)) = &mut slots[matrix as usize] else { return Some(at) };
+                let position = or_general!(words.position(matrix, row, col));
+                or_general!(matrix.cells_mut(pool).ok())[position] = words.double(value);
+            }
+        }
+    }
+}
+
+/// A real branch, which the processor predicts. A conditional move would make each instruction wait for the test.
+#[inline(always)]
+fn jump_if(taken: bool, next: &mut usize, to: Address) {
+    if taken {
+        *next = to as usize;
+    } else {
+        std::hint::black_box(());
+    }
+}
