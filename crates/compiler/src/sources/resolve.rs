@@ -75,7 +75,7 @@ impl Sources {
             let first_new = FileId(self.modules.len() as u32);
             let file = self.load_bundled(file);
             self.follow_imports(first_new);
-            return self.forms(file, name).map_or_else(|| self.exported(file, name).map(Overloads::from), Ok);
+            return self.forms(file, name).ok_or_else(|| self.unknown_function(from, name));
         }
         self.systemds_helper(name)?.map(Overloads::from).ok_or_else(|| self.unknown_function(from, name))
     }
@@ -119,7 +119,7 @@ impl Sources {
         let forms: Vec<_> = choosers
             .filter_map(|(types, prefix)| Some((types, self.defined_in(file, &format!("{prefix}{name}"))?)))
             .collect();
-        (!forms.is_empty()).then_some(Overloads(forms))
+        if forms.is_empty() { self.defined_in(file, name).map(Overloads::from) } else { Some(Overloads(forms)) }
     }
 
     fn in_systemds(&mut self, name: &str) -> Result<Option<Overloads>, Error> {
