@@ -2,7 +2,7 @@
 
 use ferrodml_kernels::group::{self, Operand, Statistic};
 use ferrodml_kernels::reshape::transpose;
-use ferrodml_kernels::{Dense, Matrix, Result, Shape, bail, error};
+use ferrodml_kernels::{Dense, Result, Shape, bail};
 use smallvec::smallvec;
 
 use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, convert, one};
@@ -143,12 +143,7 @@ fn table_layout(is_given: impl Fn(usize) -> bool) -> (Option<usize>, Option<usiz
 
 fn table(call: &mut Call) -> Result<Results> {
     let (weights, sizes) = table_layout(|position| call.is_given(position));
-    let shape = match sizes {
-        Some(first) if call.int(first)? != -1 && call.int(first + 1)? != -1 => {
-            Some(Shape::new(table_size(call, first)?, table_size(call, first + 1)?))
-        }
-        _ => None,
-    };
+    let shape = sizes.map_or(Ok(None), |first| table_shape(&call.args[first], &call.args[first + 1]))?;
     let rows = call.dense(0)?;
     let (mut col_cells, mut weight_cells) = (None, None);
     let cols = table_operand(call, 1, &mut col_cells)?;
@@ -157,10 +152,13 @@ fn table(call: &mut Call) -> Result<Results> {
     Ok(one(group::table(call.pool, rows.cells(), cols, weights, shape)?))
 }
 
-/// [`Call::size`] would name the wrong parameter where the weights are left out.
-fn table_size(call: &Call, position: usize) -> Result<usize> {
-    let size = call.int(position)?;
-    usize::try_from(size).map_err(|_| error!(Value, "a table cannot have {size} rows or columns"))
+/// Nothing if either size is -1. The errors of [`Call`] would name the wrong parameter where the weights are left out.
+fn table_shape(rows: &Value, cols: &Value) -> Result<Option<Shape>> {
+    match (rows.whole_number(), cols.whole_number()) {
+        (Some(-1), Some(_)) | (Some(_), Some(-1)) => Ok(None),
+        (Some(rows @ 0..), Some(cols @ 0..)) => Ok(Some(Shape::new(rows as usize, cols as usize))),
+        _ => bail!(Value, "the sizes of a table must be counts, but are {} and {}", rows.describe(), cols.describe()),
+    }
 }
 
 /// The operand borrows its cells, if it has any, from `cells`.
@@ -168,7 +166,8 @@ fn table_operand<'a>(call: &Call, position: usize, cells: &'a mut Option<Dense>)
     if let Some(number) = call.args[position].number() {
         return Ok(Operand::Same(number));
     }
-    let (wanted, found) = (call.matrix(0)?.shape(), call.matrix(position)?.shape());
+    let matrix = call.matrix(position).map_err(|_| call.mismatch(position, "a number or a matrix"))?;
+    let (wanted, found) = (call.matrix(0)?.shape(), matrix.shape());
     if found != wanted {
         bail!(Shape, "{} must be a number or {wanted} like `A`, but is a {found} matrix", call.label(position));
     }
@@ -185,7 +184,7 @@ fn table_facts(args: &[Facts]) -> Results<Facts> {
 }
 
 fn aggregate(call: &mut Call) -> Result<Results> {
-    let (target, groups): (&Matrix, _) = (call.matrix(0)?, call.column(1)?);
+    let (target, groups) = (call.matrix(0)?, call.column(1)?);
     let (weights, count) = (call.optional(3, Call::column)?, call.optional(4, Call::size)?);
     if target.cols() > 1 && (count.is_none() || weights.is_some()) {
         bail!(Shape, "`aggregate` of a {} matrix needs `ngroups` and takes no `weights`", target.shape());

@@ -172,9 +172,9 @@ fn joined_facts(args: &[Facts], axis: Axis) -> Facts {
                 Axis::Rows => (total(|part| part.rows), common(|part| part.cols)),
                 Axis::Cols => (common(|part| part.rows), total(|part| part.cols)),
             };
+            let has_sparse_part = first.is(Type::MATRIX) && args.iter().any(|part| part.most_nonzeros.is_some());
             let bound = args.iter().try_fold(0, |total, part| part.nonzero_bound()?.checked_add(total));
-            Facts { rows, cols, ..Facts::of_type(first.types) }
-                .with_most_nonzeros(bound.filter(|_| first.is(Type::MATRIX)))
+            Facts { rows, cols, ..Facts::of_type(first.types) }.with_most_nonzeros(bound.filter(|_| has_sparse_part))
         }
         [first, ..] => Facts::of_type(first.types.without(Type::NUMBER | Type::UNSET)),
     }
