@@ -1,5 +1,6 @@
 //! Arrays of two or more dimensions, with the few operations that DML has for them.
 
+use ferrodml_kernels::aggregate::{self, Aggregate};
 use ferrodml_kernels::parallel::for_rows;
 use ferrodml_kernels::{BinaryOp, Dense, MAX_EXTENT, Matrix, Pool, Result, Shape, bail, error, number_text, truncate};
 
@@ -66,7 +67,7 @@ impl Tensor {
 
     /// A double, or an int if the cells are ints or booleans.
     pub fn sum(&self) -> Value {
-        let total: f64 = self.cells.cells().iter().fold(0.0, |total, cell| total + cell);
+        let total = aggregate::of_all(Aggregate::Sum, &self.cells.clone().into());
         if self.kind == Kind::Double { total.into() } else { (total as i64).into() }
     }
 

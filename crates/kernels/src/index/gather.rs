@@ -3,7 +3,7 @@
 use crate::{Dense, Matrix, Pool, Result, Shape, Sparse, parallel};
 
 /// A matrix of `count` rows, of which row `i` is row `source(i)` of `matrix`. No row may be picked twice.
-pub(crate) fn gather_rows(
+pub fn gather_rows(
     pool: &Pool,
     matrix: &Matrix,
     count: usize,

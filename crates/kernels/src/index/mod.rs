@@ -6,7 +6,8 @@ mod write;
 
 use std::ops::Range;
 
-pub(crate) use gather::{gather_cols, gather_rows};
+pub(crate) use gather::gather_cols;
+pub use gather::gather_rows;
 pub use read::slice;
 pub use write::{assign, assign_cell};
 

@@ -1,5 +1,6 @@
 //! Linear systems and decompositions.
 
+use ferrodml_kernels::reshape::diagonal_matrix;
 use ferrodml_kernels::{Dense, Error, Matrix, Reservation, Result, Shape, SparseBuilder, error};
 use ferrodml_linalg::{self as linalg, Failure, Solution};
 use smallvec::smallvec;
@@ -190,11 +191,11 @@ fn matrix(call: &Call, shape: Shape, cells: Vec<f64>) -> Result<Value> {
     Ok(Dense::from_vec(call.pool, shape, cells)?.into())
 }
 
-/// A square matrix with one entry, a column and a value, in each row.
-fn one_in_each_row(call: &Call, entries: impl ExactSizeIterator<Item = (usize, f64)>) -> Result<Value> {
-    let mut rows = SparseBuilder::new(entries.len());
-    for (col, value) in entries {
-        rows.push(col, value);
+/// The matrix that, from the left, puts the rows of another in this order.
+fn permutation(call: &Call, row_order: &[usize]) -> Result<Value> {
+    let mut rows = SparseBuilder::new(row_order.len());
+    for &source in row_order {
+        rows.push(source, 1.0);
         rows.end_row();
     }
     Ok(Matrix::from(rows.finish(call.pool)?).with_suitable_storage(call.pool)?.into())
@@ -224,7 +225,7 @@ fn solution(call: &Call, shape: Shape, outcome: linalg::Result<Solution>) -> Res
 fn lu(call: &mut Call) -> Result<Results> {
     let (a, _scratch) = square(call, 1)?;
     let factors = linalg::lu(a.cells(), a.rows()).map_err(|failure| explain(call, failure))?;
-    let order = one_in_each_row(call, factors.row_order.iter().map(|&row| (row, 1.0)))?;
+    let order = permutation(call, &factors.row_order)?;
     Ok(smallvec![order, matrix(call, a.shape(), factors.lower)?, matrix(call, a.shape(), factors.upper)?])
 }
 
@@ -233,11 +234,7 @@ fn svd(call: &mut Call) -> Result<Results> {
     let linalg::Svd { u, values, v } =
         linalg::svd(a.cells(), a.rows(), a.cols()).map_err(|failure| explain(call, failure))?;
     let vectors = |rows, cells| matrix(call, Shape::new(rows, values.len()), cells);
-    Ok(smallvec![
-        vectors(a.rows(), u)?,
-        one_in_each_row(call, values.iter().copied().enumerate())?,
-        vectors(a.cols(), v)?
-    ])
+    Ok(smallvec![vectors(a.rows(), u)?, diagonal_matrix(call.pool, &values)?.into(), vectors(a.cols(), v)?])
 }
 
 fn explain(call: &Call, failure: Failure) -> Error {

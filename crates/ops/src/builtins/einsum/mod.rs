@@ -1,0 +1,49 @@
+//! Sums of products in Einstein's notation.
+
+mod contraction;
+mod equation;
+
+use ferrodml_kernels::Result;
+
+use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
+use equation::{Equation, Indices};
+
+pub const BUILTINS: &[Builtin] = &[Builtin {
+    signature: Signature::new(
+        "einsum",
+        &[Param::required("equation"), Param::rest()],
+        "Multiplies its operands and sums over the indices that the result lacks: `einsum(\"ij,jk->ik\", A, B)` is \
+         `A %*% B`. An operand has two letters, or one if it is a row or a column; `ii` reads a diagonal. The result is \
+         a double, a column or a matrix for no, one or two letters after `->`. The cheapest product goes first, and as \
+         in `%*%` a zero factor may hide a NaN.",
+    ),
+    effects: Effects::pure,
+    facts: |args| one(facts(args).unwrap_or_else(|| Facts::of_type(Type::DOUBLE | Type::MATRIX))),
+    run,
+}];
+
+fn facts(args: &[Facts]) -> Option<Facts> {
+    let equation = Equation::parse(args[0].text()?).ok()?;
+    let size = |index| {
+        let sizes = equation.operands.iter().zip(&args[1..]).filter_map(|(&indices, operand)| match indices {
+            Indices::One(only) if only == index => Some(operand.rows.times(operand.cols)),
+            Indices::Two(row, _) if row == index => Some(operand.rows),
+            Indices::Two(_, col) if col == index => Some(operand.cols),
+            _ => None,
+        });
+        sizes.max_by_key(|&size| (size.known().is_some(), size != Size::Unknown)).unwrap_or_default()
+    };
+    Some(match equation.result {
+        Indices::None => Facts::of_type(Type::DOUBLE),
+        Indices::One(row) => Facts::matrix(size(row), Size::ONE),
+        Indices::Two(row, col) => Facts::matrix(size(row), size(col)),
+    })
+}
+
+fn run(call: &mut Call) -> Result<Results> {
+    let equation = Equation::parse(call.text(0)?)?;
+    let operands = (1..call.args.len()).map(|position| call.take_matrix(position)).collect::<Result<Vec<_>>>()?;
+    equation.check(&operands)?;
+    let result = contraction::evaluate(call.pool, &equation, operands)?;
+    Ok(one(if equation.result == Indices::None { Value::from(result.get(0, 0)) } else { result.into() }))
+}

@@ -1,3 +1,0 @@
-use crate::Builtin;
-
-pub const BUILTINS: &[Builtin] = &[];
