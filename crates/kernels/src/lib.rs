@@ -14,6 +14,7 @@ pub mod fft;
 pub mod group;
 pub mod index;
 mod matrix;
+pub mod neighbors;
 pub mod neural;
 pub mod number_text;
 pub mod parallel;

@@ -12,6 +12,7 @@ mod grouping;
 mod linear_algebra;
 mod lists;
 mod making;
+mod neighbors;
 mod neural;
 mod parameter_server;
 mod printing;
@@ -40,6 +41,7 @@ pub static TOPICS: &[(&str, &[Builtin])] = &[
     ("Distributions", distributions::BUILTINS),
     ("Neural networks", neural::BUILTINS),
     ("Neural networks", parameter_server::BUILTINS),
+    ("Neighbour search", neighbors::BUILTINS),
     ("Casts", casts::BUILTINS),
     ("Lists", lists::BUILTINS),
     ("Frames", frames::BUILTINS),
