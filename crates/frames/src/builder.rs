@@ -18,6 +18,11 @@ impl ColumnBuilder {
         Self { closed: Column::empty(pool, kind), open: Chunk::new(kind) }
     }
 
+    /// A builder with room for this many cells and bytes of text, or for as many as one chunk takes.
+    pub fn with_capacity(pool: &Pool, kind: ColumnType, cells: usize, text_bytes: usize) -> Self {
+        Self { closed: Column::empty(pool, kind), open: Chunk::with_capacity(kind, cells, text_bytes) }
+    }
+
     pub fn kind(&self) -> ColumnType {
         self.closed.kind()
     }

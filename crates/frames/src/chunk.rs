@@ -31,10 +31,14 @@ impl Chunk {
         Self { kind, words, text, garbage: 0, nulls, reservation, reserved_bytes: 0 }
     }
 
+    pub fn with_capacity(kind: ColumnType, cells: usize, text_bytes: usize) -> Self {
+        let text = String::with_capacity(text_bytes.min(CHUNK_TEXT));
+        Self { words: Vec::with_capacity(cells.min(CHUNK_CELLS)), text, ..Self::new(kind) }
+    }
+
     /// An empty chunk with room for what `model` holds.
     pub fn sized_like(model: &Self) -> Self {
-        let text = String::with_capacity(model.text.len().min(CHUNK_TEXT) / 8 * 9);
-        Self { words: Vec::with_capacity(model.len()), text, ..Self::new(model.kind) }
+        Self::with_capacity(model.kind, model.len(), model.text.len() / 8 * 9)
     }
 
     #[inline]

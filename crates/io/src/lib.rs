@@ -1,1 +1,35 @@
-//! The file formats of DML.
+//! The file formats of DML: [`read`] and [`write`] move a value between memory and a path with its `.mtd` file.
+//!
+//! Readers stream their input and trust no size in it. Writers go through `store`, which replaces a value atomically.
+//! A format's errors say where in the file the fault is; `read` and `write` add the name of the file.
+
+mod binary;
+mod collect;
+mod column_metadata;
+mod csv;
+mod data;
+mod fault;
+mod format;
+mod hdf5;
+mod ijv;
+mod input;
+mod libsvm;
+mod list;
+mod matrix_market;
+mod mtd;
+mod npy;
+mod options;
+mod output;
+mod parquet;
+mod progress;
+mod read;
+mod scalar;
+mod store;
+mod text;
+mod write;
+
+pub use data::{Context, DEEPEST_LIST, Data};
+pub use format::{DataType, Format, ValueType};
+pub use options::{ReadOptions, WriteOptions, block_size};
+pub use read::read;
+pub use write::write;

@@ -1,3 +1,193 @@
-use crate::Builtin;
+//! Reading and writing files.
 
-pub const BUILTINS: &[Builtin] = &[];
+use std::path::Path;
+use std::sync::Arc;
+
+use ferrodml_frames::json::Json;
+use ferrodml_io::{Context, DEEPEST_LIST, Data, DataType, Format, ReadOptions, ValueType, WriteOptions};
+use ferrodml_kernels::{Result, bail};
+
+use crate::{Builtin, Call, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, one};
+
+/// None has a default here, because a value that the call leaves out may come from the `.mtd` file.
+const READ_PARAMS: &[Param] = &[
+    Param::required("path"),
+    Param::optional("format"),
+    Param::optional("data_type"),
+    Param::optional("value_type"),
+    Param::optional("rows"),
+    Param::optional("cols"),
+    Param::optional("nnz"),
+    Param::optional("rows_in_block"),
+    Param::optional("cols_in_block"),
+    Param::optional("schema"),
+    Param::optional("header"),
+    Param::optional("sep"),
+    Param::optional("fill"),
+    Param::optional("default"),
+    Param::optional("naStrings"),
+    Param::optional("keepQuotes"),
+    Param::optional("indSep"),
+    Param::optional("dataset"),
+];
+
+const WRITE_PARAMS: &[Param] = &[
+    Param::required("value"),
+    Param::required("path"),
+    Param::optional("format"),
+    Param::flag("header", false),
+    Param::text("sep", ","),
+    Param::flag("sparse", false),
+    Param::text("indSep", ":"),
+    Param::optional("dataset"),
+    Param::optional("rows_in_block"),
+    Param::optional("cols_in_block"),
+    Param::optional("description"),
+];
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: Signature::new(
+            "read",
+            READ_PARAMS,
+            "The matrix, frame, scalar or list in a file or a folder of parts. What the call leaves out comes from \
+             `path.mtd`, and the format otherwise from the ending. The formats are csv, text, mm, libsvm, binary, hdf5, \
+             parquet and npy. `data_type` is `\"matrix\"` unless given, and a scalar's `value_type` is `\"double\"`. \
+             text and binary need `rows` and `cols`, libsvm needs `cols`, and hdf5 needs `dataset`. For csv, \
+             `header=TRUE` takes the first line for names, `sep` is a comma, an empty cell is `default` (0) unless \
+             `fill=FALSE`, `naStrings` lists the cells that mean \"missing\", `schema` gives the types of a frame's \
+             columns, and `keepQuotes=TRUE` leaves the quotes in its cells.",
+        )
+        .named_after(1),
+        effects: |_| Effects::READS_FILES,
+        facts: |args| one(read_facts(args)),
+        run: read,
+    },
+    Builtin {
+        signature: Signature::new(
+            "write",
+            WRITE_PARAMS,
+            "Stores a matrix, frame, scalar or list, and describes it in `path.mtd`. The format is text unless `format` \
+             or the ending `.parquet` or `.npy` names another. The old value is replaced whole or not at all, and a \
+             folder only if an earlier `write` made it. For csv, `header=TRUE` writes the names of the columns and \
+             `sparse=TRUE` leaves zeros empty. hdf5 needs `dataset`. Text under the ending `.gz` is compressed.",
+        )
+        .named_after(2)
+        .returning(&[]),
+        effects: |_| Effects::OUTPUT,
+        facts: |_| Results::new(),
+        run: write,
+    },
+];
+
+/// What the arguments alone prove. The `.mtd` file may change before the read runs.
+fn read_facts(args: &[Facts]) -> Facts {
+    let [_, format, data_type, value_type, rows, cols, ..] = args else { return Facts::of_type(Type::ANY) };
+    fn named<T: std::str::FromStr>(arg: &Facts) -> Option<T> {
+        arg.text()?.parse().ok()
+    }
+    let scalar = match named(value_type) {
+        Some(ValueType::Double | ValueType::Unknown) => Type::DOUBLE,
+        Some(ValueType::Int) => Type::INT,
+        Some(ValueType::Boolean) => Type::BOOL,
+        Some(ValueType::String) => Type::STRING,
+        None => Type::SCALAR,
+    };
+    let format = named(format);
+    let types = match (named(data_type), format) {
+        (Some(DataType::Scalar), _) => return Facts::of_type(scalar),
+        (Some(DataType::Matrix), _) => Type::MATRIX,
+        (Some(DataType::Frame), _) => Type::FRAME,
+        (Some(DataType::List), _) => Type::LIST,
+        (None, _) => return Facts::of_type(scalar | Type::MATRIX | Type::FRAME | Type::LIST),
+    };
+    // libsvm adds a column for the label.
+    let cols = match format {
+        _ if types != Type::MATRIX => cols.as_size(),
+        Some(Format::Libsvm) => cols.as_size().plus(Size::ONE),
+        Some(_) => cols.as_size(),
+        None => Size::Unknown,
+    };
+    Facts { rows: rows.as_size(), cols, ..Facts::of_type(types) }
+}
+
+fn read(call: &mut Call) -> Result<Results> {
+    let mut options = ReadOptions::default();
+    for (position, param) in READ_PARAMS.iter().enumerate().skip(1).filter(|&(position, _)| call.is_given(position)) {
+        let setting = match &call.args[position] {
+            Value::List(list) => list.items.iter().map(to_json).collect::<Option<_>>().map(Json::Array),
+            scalar => to_json(scalar),
+        };
+        options.set(param.name, &setting.ok_or_else(|| call.mismatch(position, "a scalar"))?)?;
+    }
+    let path = Path::new(call.text(0)?);
+    let data = with_context(call, |context| ferrodml_io::read(path, &options, context))?;
+    Ok(one(to_value(data)))
+}
+
+fn write(call: &mut Call) -> Result<Results> {
+    let settings = call.host.settings();
+    let block_size = ferrodml_io::block_size(call.optional(8, Call::size)?, call.optional(9, Call::size)?)?;
+    let options = WriteOptions {
+        format: call.optional(2, Call::text)?.map(str::parse).transpose()?,
+        header: call.flag(3)?,
+        sep: call.text(4)?.into(),
+        sparse: call.flag(5)?,
+        ind_sep: call.text(6)?.into(),
+        dataset: call.optional(7, Call::text)?.map(Into::into),
+        block_size: block_size.unwrap_or(settings.block_size),
+        compress: settings.compress_binary,
+    };
+    let (data, path) = (to_data(&call.args[0], 0)?, Path::new(call.text(1)?));
+    with_context(call, |context| ferrodml_io::write(&data, path, &options, context))?;
+    Ok(Results::new())
+}
+
+fn with_context<T>(call: &Call, work: impl FnOnce(Context) -> T) -> T {
+    let host = call.host;
+    work(Context { pool: call.pool, warn: &|message| host.warn(message), show_progress: host.settings().show_progress })
+}
+
+/// An argument in the form that a `.mtd` file gives it.
+fn to_json(value: &Value) -> Option<Json> {
+    Some(Json::Scalar(match value {
+        Value::Int(int) => int.to_string(),
+        Value::Double(double) => ferrodml_kernels::number_text::double(*double),
+        Value::Bool(truth) => truth.to_string(),
+        Value::String(text) => text.to_string(),
+        _ => return None,
+    }))
+}
+
+fn to_value(data: Data) -> Value {
+    match data {
+        Data::Int(int) => int.into(),
+        Data::Double(double) => double.into(),
+        Data::Bool(truth) => truth.into(),
+        Data::String(text) => text.into(),
+        Data::Matrix(matrix) => matrix.into(),
+        Data::Frame(frame) => Value::Frame(frame),
+        Data::List { items, names } => List { items: items.into_iter().map(to_value).collect(), names }.into(),
+    }
+}
+
+fn to_data(value: &Value, depth: usize) -> Result<Data> {
+    Ok(match value {
+        _ if depth > DEEPEST_LIST => {
+            bail!(Limit, "a list that is nested more than {DEEPEST_LIST} deep cannot be written")
+        }
+        Value::Int(int) => Data::Int(*int),
+        Value::Double(double) => Data::Double(*double),
+        Value::Bool(truth) => Data::Bool(*truth),
+        Value::String(text) => Data::String(Arc::clone(text)),
+        Value::Matrix(matrix) => Data::Matrix(matrix.clone()),
+        Value::Frame(frame) => Data::Frame(Arc::clone(frame)),
+        Value::List(list) => Data::List {
+            items: list.items.iter().map(|item| to_data(item, depth + 1)).collect::<Result<_>>()?,
+            names: list.names.clone(),
+        },
+        Value::Tensor(_) | Value::Unset => {
+            bail!(Type, "`write` stores matrices, frames, scalars and lists, but was given {}", value.describe())
+        }
+    })
+}

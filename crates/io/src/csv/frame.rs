@@ -1,0 +1,198 @@
+//! Reading CSV as a frame.
+
+use std::sync::Arc;
+
+use ferrodml_frames::{Cell, Column, ColumnBuilder, ColumnType, Frame};
+use ferrodml_kernels::{Pool, Result, Shape, error, number_text};
+
+use super::layout::{Layout, Separator, locate_cell, width_of_empty_file};
+use super::scan::{Records, Span, unquote};
+use super::{DISTINCT_COUNTS, REPLACEMENTS};
+use crate::collect::{Claim, Table};
+use crate::fault::counted;
+use crate::input::Source;
+use crate::text::{self, Chunk, Chunks};
+use crate::{Context, ReadOptions, column_metadata};
+
+/// A chunk gives each column a run of cells, which should be worth an allocation of its own.
+const CHUNK_BYTES_PER_COLUMN: usize = 4096;
+const MOST_CHUNK_BYTES: usize = 1 << 22;
+
+pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Frame> {
+    let (sep, pool) = (Separator::of(options)?, context.pool);
+    let cut = sep.cut();
+    let mut begun = None;
+    let mut short_rows = ShortRows::default();
+    source.for_each_part(|input| {
+        let mut chunks = Chunks::new(input, pool, &cut);
+        let Some(first) = chunks.peek()? else { return Ok(()) };
+        let (parser, table) = match &mut begun {
+            Some(begun) => begun,
+            None => begun.insert(begin(first, sep, options, context)?),
+        };
+        while let Some(chunk) = chunks.peek()?
+            && parser.take_metadata(chunk, table)?
+        {}
+        chunks.grow_to((parser.layout.width * CHUNK_BYTES_PER_COLUMN).min(MOST_CHUNK_BYTES));
+        let absorb = |piece: Piece, _| {
+            short_rows.add(piece.short_rows);
+            table.push(piece.rows, piece.columns)
+        };
+        chunks.parse_all(|chunk| parser.parse(chunk), absorb)
+    })?;
+    if let Some(line) = short_rows.first_line {
+        let rows = counted(short_rows.count, "short row");
+        (context.warn)(&format!("padded {rows} with empty cells, starting at line {line}"));
+    }
+    match begun {
+        Some((_, table)) => table.finish(),
+        None => Table::of_width(pool, width_of_empty_file(options)?, options)?.finish(),
+    }
+}
+
+/// Learns the columns from the start of the first chunk, and consumes the header.
+fn begin<'a>(
+    first: &mut Chunk,
+    sep: Separator<'a>,
+    options: &'a ReadOptions,
+    context: Context<'a>,
+) -> Result<(Parser<'a>, Table<'a>)> {
+    let layout = Layout::find(first, sep, options.cols)?;
+    if layout.width == 1
+        && options.cols != Some(1)
+        && let Some((_, line)) = text::lines(first.bytes()).find(|(_, line)| !text::trim(line).is_empty())
+        && let Some(advice) = sep.suggest_other(line)
+    {
+        (context.warn)(&format!("the frame has a single column; {advice}"));
+    }
+    let mut table = Table::of_width(context.pool, layout.width, options)?;
+    let parser = Parser {
+        layout,
+        pool: context.pool,
+        kinds: table.kinds.clone(),
+        na_strings: options.na_strings.as_deref().unwrap_or_default(),
+        filler: options.default.filter(|&default| default != 0.0).map(number_text::double),
+        keeps_quotes: options.keep_quotes == Some(true),
+    };
+    if options.header == Some(true) {
+        let (cells, end) = layout.header(first)?;
+        let text = first.utf8()?;
+        table.names = cells.iter().enumerate().map(|(col, &span)| parser.name(text, span, col)).collect();
+        first.consume(end);
+    }
+    Ok((parser, table))
+}
+
+#[derive(Clone, Copy, Default)]
+struct ShortRows {
+    count: usize,
+    first_line: Option<usize>,
+}
+
+impl ShortRows {
+    fn add(&mut self, later: Self) {
+        *self = Self { count: self.count + later.count, first_line: self.first_line.or(later.first_line) };
+    }
+}
+
+struct Piece {
+    rows: usize,
+    columns: Vec<Column>,
+    short_rows: ShortRows,
+}
+
+struct Parser<'a> {
+    layout: Layout<'a>,
+    pool: &'a Pool,
+    kinds: Vec<ColumnType>,
+    na_strings: &'a [String],
+    /// The text that stands in for a missing cell.
+    filler: Option<String>,
+    keeps_quotes: bool,
+}
+
+impl Parser<'_> {
+    /// A name keeps the space round it, but for that at the ends of the line.
+    fn name(&self, text: &str, span: Span, col: usize) -> Arc<str> {
+        let (whole, trimmed) = (span.range(), span.trimmed(text.as_bytes()));
+        if text[trimmed.clone()].starts_with('"') && !self.keeps_quotes {
+            return unquote(&text[trimmed], &mut String::new()).into();
+        }
+        let start = if col == 0 { trimmed.start } else { whole.start };
+        let end = if col + 1 == self.layout.width { trimmed.end } else { whole.end };
+        if trimmed.is_empty() && col + 1 == self.layout.width { "".into() } else { text[start..end].into() }
+    }
+
+    #[inline]
+    fn content<'t>(&self, cell: &'t str, scratch: &'t mut String) -> &'t str {
+        if cell.starts_with('"') && !self.keeps_quotes { unquote(cell, scratch) } else { cell }
+    }
+
+    /// Consumes the next line if it holds column metadata.
+    fn take_metadata(&self, chunk: &mut Chunk, table: &mut Table) -> Result<bool> {
+        let tags = [REPLACEMENTS, DISTINCT_COUNTS];
+        let Some(tag) = tags.into_iter().find(|tag| chunk.bytes().starts_with(tag.as_bytes())) else {
+            return Ok(false);
+        };
+        let (text, layout) = (chunk.utf8()?, Layout { width: self.layout.width + 1, ..self.layout });
+        let (mut records, mut cells) = (Records::new(text.as_bytes(), layout.sep.bytes), Vec::new());
+        if layout.next_row(&mut records, chunk, &mut cells)? != layout.width {
+            return Err(chunk.locate(0, error!(File, "{tag} must be followed by one cell for each column")));
+        }
+        let set = if tag == REPLACEMENTS { column_metadata::set_replacement } else { column_metadata::set_distinct };
+        for (col, (&span, metadata)) in cells[1..].iter().zip(&mut table.metadata).enumerate() {
+            set(metadata, self.content(&text[span.trimmed(text.as_bytes())], &mut String::new()))
+                .map_err(|error| locate_cell(chunk, span, col + 1, error))?;
+        }
+        let end = records.at;
+        chunk.consume(end);
+        Ok(true)
+    }
+
+    /// Finds all cells first, and then fills one column at a time.
+    fn parse(&self, chunk: &Chunk) -> Result<Piece> {
+        let (text, width) = (chunk.utf8()?, self.layout.width);
+        let mut records = Records::new(text.as_bytes(), self.layout.sep.bytes);
+        let mut cells = Vec::with_capacity(text.len() / 6);
+        let mut short_rows = ShortRows::default();
+        let mut claim = Claim::new(self.pool);
+        while records.has_more() {
+            let start = records.at;
+            match self.layout.next_row(&mut records, chunk, &mut cells)? {
+                count if count == 0 || count == width => {}
+                count if count > width => return Err(self.layout.misfit(chunk, start, count)),
+                count => {
+                    // Padding is the one way for a short text to make many cells.
+                    claim.cover(size_of::<Span>() * (cells.len() + width))?;
+                    cells.resize(cells.len() + width - count, Span::default());
+                    short_rows.count += 1;
+                    short_rows.first_line.get_or_insert_with(|| chunk.line_at(start));
+                }
+            }
+        }
+        let rows = cells.len() / width;
+        Table::check_room(self.pool, Shape::new(rows, width))?;
+        let columns = (0..width).map(|col| self.column(chunk, text, &cells, col)).collect::<Result<_>>()?;
+        Ok(Piece { rows, columns, short_rows })
+    }
+
+    fn column(&self, chunk: &Chunk, text: &str, cells: &[Span], col: usize) -> Result<Column> {
+        let (kind, width) = (self.kinds[col], self.layout.width);
+        let spans = cells.chunks_exact(width).map(|row| row[col]);
+        let text_bytes =
+            if kind == ColumnType::String { spans.clone().map(|span| span.range().len()).sum() } else { 0 };
+        let mut builder = ColumnBuilder::with_capacity(self.pool, kind, spans.len(), text_bytes);
+        let missing = self.filler.as_deref().map_or(Cell::missing(kind), Cell::Text);
+        let empty = if col + 1 == width { Cell::missing(kind) } else { missing };
+        let mut scratch = String::new();
+        for span in spans {
+            let pushed = match self.content(&text[span.trimmed(text.as_bytes())], &mut scratch) {
+                "" => builder.push(empty),
+                content if self.na_strings.iter().any(|na| na == content) => builder.push(missing),
+                content => builder.push_text(content),
+            };
+            pushed.map_err(|error| locate_cell(chunk, span, col, error))?;
+        }
+        builder.finish()
+    }
+}

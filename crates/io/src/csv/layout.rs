@@ -1,0 +1,151 @@
+//! The separator and width of a table, and fitting each record to them.
+
+use ferrodml_kernels::{Error, Result, error};
+
+use super::scan::{Records, Span, UnclosedQuote, last_record_end};
+use super::{DISTINCT_COUNTS, REPLACEMENTS};
+use crate::ReadOptions;
+use crate::fault::counted;
+use crate::text::{Chunk, check_separator, is_blank, trim};
+
+/// How many records are looked at when the separator is a space or tab.
+const SAMPLE_RECORDS: usize = 100;
+
+#[derive(Clone, Copy)]
+pub struct Separator<'a> {
+    pub bytes: &'a [u8],
+    /// Trimming a line would then drop the empty cells at its ends, so they go only where they are too many.
+    is_blank: bool,
+}
+
+impl<'a> Separator<'a> {
+    pub fn of(options: &'a ReadOptions) -> Result<Self> {
+        let bytes = check_separator("sep", options.sep.as_deref().unwrap_or(","))?.as_bytes();
+        Ok(Self { bytes, is_blank: trim(bytes).is_empty() })
+    }
+
+    pub fn cut(self) -> impl Fn(&[u8]) -> Option<usize> + Sync {
+        move |text| last_record_end(text, self.bytes)
+    }
+
+    /// Advice for a `line` that holds another common separator.
+    pub fn suggest_other(self, line: &[u8]) -> Option<String> {
+        let is_other = |other: &&str| !self.bytes.contains(&other.as_bytes()[0]) && line.contains(&other.as_bytes()[0]);
+        let other = [";", "\t", "|", ","].into_iter().find(is_other)?;
+        Some(format!("if the cells are separated by {other:?}, pass `sep={other:?}`"))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Layout<'a> {
+    pub sep: Separator<'a>,
+    pub width: usize,
+}
+
+impl<'a> Layout<'a> {
+    /// The layout that the first line of the first chunk fixes. Blank lines alone are the rows of a single column.
+    pub fn find(chunk: &Chunk, sep: Separator<'a>, declared: Option<usize>) -> Result<Self> {
+        let text = chunk.bytes();
+        let mut records = Records::new(text, sep.bytes);
+        let mut first_count = None;
+        let (mut most_filled, mut sampled) = (0, 0);
+        while records.has_more() && sampled < if sep.is_blank { SAMPLE_RECORDS } else { 1 } {
+            let is_metadata =
+                [REPLACEMENTS, DISTINCT_COUNTS].iter().any(|tag| text[records.at..].starts_with(tag.as_bytes()));
+            let (mut count, mut filled) = (0, None);
+            let count_cell = |span: Span| {
+                if !span.trimmed(text).is_empty() {
+                    filled = Some((filled.map_or(count, |(first, _)| first), count));
+                }
+                count += 1;
+            };
+            records.next(count_cell).map_err(|quote| unclosed(chunk, quote))?;
+            let count = count - usize::from(is_metadata && count > 1);
+            if sep.is_blank && declared == Some(count) && first_count.is_none() {
+                return Ok(Self { sep, width: count });
+            }
+            if filled.is_some() || (count > 1 && !sep.is_blank) {
+                first_count.get_or_insert(count);
+                most_filled = most_filled.max(filled.map_or(0, |(first, last)| last + 1 - first));
+                sampled += 1;
+            }
+        }
+        let width = first_count.map_or(1, |count| if sep.is_blank { count.min(most_filled) } else { count });
+        Ok(Self { sep, width })
+    }
+
+    /// Appends the cells of the next record, and gives their number. A blank line that is no row has none.
+    #[inline]
+    pub fn next_row(self, records: &mut Records, chunk: &Chunk, cells: &mut Vec<Span>) -> Result<usize> {
+        let (before, start) = (cells.len(), records.at);
+        records.next(|span| cells.push(span)).map_err(|quote| unclosed(chunk, quote))?;
+        if cells.len() - before != self.width {
+            self.drop_blank_cells(chunk.bytes(), start..records.at, cells, before);
+        }
+        Ok(cells.len() - before)
+    }
+
+    #[cold]
+    fn drop_blank_cells(self, text: &[u8], line: std::ops::Range<usize>, cells: &mut Vec<Span>, before: usize) {
+        if self.width > 1 && text[line].iter().all(|&byte| is_blank(byte)) {
+            cells.truncate(before);
+        } else if self.sep.is_blank {
+            let is_empty = |span: &&Span| span.trimmed(text).is_empty();
+            let surplus = (cells.len() - before).saturating_sub(self.width);
+            let trailing = cells.iter().rev().take(surplus).take_while(is_empty).count();
+            let leading = cells[before..].iter().take(surplus - trailing).take_while(is_empty).count();
+            cells.truncate(cells.len() - trailing);
+            cells.drain(before..before + leading);
+        }
+    }
+
+    /// The cells of the header, which is the first line that is not blank, and the offset after it.
+    pub fn header(self, chunk: &Chunk) -> Result<(Vec<Span>, usize)> {
+        let mut records = Records::new(chunk.bytes(), self.sep.bytes);
+        let mut cells = Vec::new();
+        while records.has_more() {
+            let start = records.at;
+            let count = self.next_row(&mut records, chunk, &mut cells)?;
+            if count > 1 || !trim(&chunk.bytes()[start..records.at]).is_empty() {
+                return if count == self.width {
+                    Ok((cells, records.at))
+                } else {
+                    Err(self.misfit(chunk, start, count))
+                };
+            }
+            cells.clear();
+        }
+        Err(error!(File, "the header is missing: the file starts with blank lines only"))
+    }
+
+    /// The error for the record at `offset`, which has `count` cells.
+    #[cold]
+    pub fn misfit(self, chunk: &Chunk, offset: usize, count: usize) -> Error {
+        let error = error!(File, "the row has {}, but the first line has {}", counted(count, "cell"), self.width);
+        let line = crate::text::lines(&chunk.bytes()[offset..]).next().map_or(&[][..], |(_, line)| line);
+        let error = error.within(format_args!("line {} ({})", chunk.line_at(offset), crate::fault::shown(line)));
+        match self.sep.suggest_other(line) {
+            Some(advice) => error.with_help(advice),
+            None if self.width == 1 => error.with_help("if the first line is a title, remove it"),
+            None if count > self.width => error.with_help("a cell that holds the separator needs quotes round it"),
+            None => error,
+        }
+    }
+}
+
+/// The width of a file with no text at all, if it was declared to have no rows.
+pub fn width_of_empty_file(options: &ReadOptions) -> Result<usize> {
+    options.cols.filter(|_| options.rows == Some(0)).ok_or_else(|| error!(File, "the file is empty"))
+}
+
+/// Puts the line and the number of a cell before the message.
+#[cold]
+pub fn locate_cell(chunk: &Chunk, span: Span, col: usize, error: Error) -> Error {
+    error.within(format_args!("line {}, cell {}", chunk.line_at(span.range().start), col + 1))
+}
+
+#[cold]
+fn unclosed(chunk: &Chunk, UnclosedQuote(offset): UnclosedQuote) -> Error {
+    let cell = crate::fault::shown(&chunk.bytes()[offset..]);
+    chunk.locate(offset, error!(File, "the quote that opens {cell} is never closed"))
+}

@@ -1,0 +1,15 @@
+//! Comma-separated values, by RFC 4180 with any separator.
+
+mod frame;
+mod layout;
+mod matrix;
+mod scan;
+mod write;
+
+pub use frame::read_frame;
+pub use matrix::read_matrix;
+pub use write::{write_frame, write_matrix};
+
+/// The first cells of the lines that hold a frame's replacements and distinct counts.
+const REPLACEMENTS: &str = "#Meta·MV";
+const DISTINCT_COUNTS: &str = "#Meta·ND";

@@ -1,0 +1,115 @@
+//! Writing CSV.
+
+use ferrodml_frames::{Cell, Frame};
+use ferrodml_kernels::number_text::write_double;
+use ferrodml_kernels::{Matrix, Result, error};
+
+use super::{DISTINCT_COUNTS, REPLACEMENTS};
+use crate::output::{Output, PIECE_CELLS, cell_run};
+use crate::text::{check_number_separator, check_separator};
+use crate::{WriteOptions, column_metadata};
+
+pub fn write_matrix(matrix: &Matrix, options: &WriteOptions, out: &mut Output) -> Result<()> {
+    let (shape, sep) = (matrix.shape(), check_number_separator("sep", &options.sep)?);
+    if shape.cells() == 0 {
+        return Err(
+            error!(Shape, "a {shape} matrix has no cells to write as csv").with_help("`format=\"binary\"` keeps it")
+        );
+    }
+    if options.header {
+        for col in 1..=shape.cols {
+            out.put(format!("C{col}{}", if col == shape.cols { "\n" } else { sep }))?;
+        }
+    }
+    out.put_pieces(shape.cells(), PIECE_CELLS, |range| {
+        let mut text = String::with_capacity(20 * range.len());
+        let mut left = shape.cols - range.start % shape.cols;
+        for &cell in cell_run(matrix, range).iter() {
+            if cell != 0.0 {
+                write_double(&mut text, cell);
+            } else if !options.sparse {
+                text.push('0');
+            }
+            left -= 1;
+            match (left, sep.as_bytes()) {
+                (0, _) => {
+                    text.push('\n');
+                    left = shape.cols;
+                }
+                (_, &[byte]) => text.push(char::from(byte)),
+                _ => text.push_str(sep),
+            }
+        }
+        Ok(text)
+    })
+}
+
+pub fn write_frame(frame: &Frame, options: &WriteOptions, out: &mut Output) -> Result<()> {
+    let sep = check_separator("sep", &options.sep)?;
+    if frame.cols() == 0 {
+        return Err(
+            error!(Shape, "a frame with no columns cannot be written as csv").with_help("`format=\"binary\"` keeps it")
+        );
+    }
+    let mut head = Lines::new(sep);
+    match frame.names() {
+        // A blank line would not be taken for the header.
+        [name] if options.header && name.trim().is_empty() => head.text = format!("\"{name}\"\n"),
+        names if options.header => head.push(names.iter().map(|name| Cell::Text(name))),
+        _ => {}
+    }
+    if column_metadata::is_in(frame) {
+        let metadata = || frame.columns().iter().map(|column| &column.metadata);
+        head.text.extend([REPLACEMENTS, sep]);
+        head.push(metadata().map(|metadata| Cell::Text(column_metadata::replacement(metadata))));
+        head.text.extend([DISTINCT_COUNTS, sep]);
+        head.push(metadata().map(|metadata| Cell::Int(column_metadata::distinct(metadata))));
+    }
+    out.put(head.text)?;
+    out.put_pieces(frame.rows(), PIECE_CELLS / frame.cols(), |rows| {
+        let mut columns: Vec<_> = frame.columns().iter().map(|column| column.cells_in(rows.clone())).collect();
+        let mut lines = Lines::new(sep);
+        rows.for_each(|_| lines.push(columns.iter_mut().filter_map(Iterator::next)));
+        Ok(lines.text)
+    })
+}
+
+struct Lines<'a> {
+    text: String,
+    sep: &'a str,
+}
+
+impl<'a> Lines<'a> {
+    fn new(sep: &'a str) -> Self {
+        Self { text: String::new(), sep }
+    }
+
+    /// Adds a line of at least one cell.
+    fn push<'c>(&mut self, cells: impl Iterator<Item = Cell<'c>>) {
+        for cell in cells {
+            let start = self.text.len();
+            cell.write(&mut self.text);
+            let end = self.text.len();
+            self.text.push_str(self.sep);
+            if self.needs_quotes(start, end) {
+                let quoted = format!("\"{}\"", self.text[start..end].replace('"', "\"\""));
+                self.text.replace_range(start..end, &quoted);
+            }
+        }
+        self.text.truncate(self.text.len() - self.sep.len());
+        self.text.push('\n');
+    }
+
+    /// The separator follows the cell already, so that one which starts inside the cell is found too.
+    /// A reader would take a leading byte-order mark or metadata tag for what it is.
+    #[inline]
+    fn needs_quotes(&self, start: usize, end: usize) -> bool {
+        let (bytes, sep) = (self.text.as_bytes(), self.sep.as_bytes());
+        let is_syntax = |at: usize| match bytes[at] {
+            b'"' | b'\n' | b'\r' => true,
+            byte => byte == sep[0] && bytes[at..].starts_with(sep),
+        };
+        let is_marked = || ["\u{feff}", REPLACEMENTS, DISTINCT_COUNTS].iter().any(|mark| self.text.starts_with(mark));
+        (start..end).any(is_syntax) || (start == 0 && is_marked())
+    }
+}

@@ -1,0 +1,66 @@
+//! The errors that all formats share.
+
+use std::cell::Cell;
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use ferrodml_kernels::{Error, Result, error};
+
+pub fn from_io(error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => error!(File, "the data ends too early: the file is cut short or damaged"),
+        io::ErrorKind::BrokenPipe => error!(OutputClosed, "the reader of the pipe has gone"),
+        io::ErrorKind::NotFound => error!(File, "no such file or folder"),
+        _ => {
+            let text = error.to_string();
+            error!(File, "{}", text.split(" (os error").next().unwrap_or_default().to_lowercase())
+        }
+    }
+}
+
+/// Text from a file as a message shows it: in quotes, and cut if it is long.
+pub fn shown(text: &[u8]) -> String {
+    const LONGEST: usize = 60;
+    let start = String::from_utf8_lossy(&text[..text.len().min(LONGEST)]);
+    format!("{start:?}{}", if text.len() > LONGEST { "..." } else { "" })
+}
+
+/// `1 cell`, `2 cells`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn not_utf8(text: &[u8]) -> Error {
+    error!(File, "{} is not UTF-8", shown(text)).with_help("save the file as UTF-8")
+}
+
+/// Runs another crate's decoder, which may panic on a damaged file, and gives such a panic as an error.
+pub fn contained<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    thread_local!(static CONTAINED: Cell<bool> = const { Cell::new(false) });
+    static QUIET_HOOK: Once = Once::new();
+    // Only a hook can keep a caught panic off standard error. Other panics reach the hook that was there before.
+    QUIET_HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !CONTAINED.get() {
+                report(info);
+            }
+        }));
+    });
+    let outer = CONTAINED.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
+    CONTAINED.set(outer);
+    outcome.unwrap_or_else(|_| Err(error!(File, "the file is damaged: its content contradicts itself")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_a_decoder_is_an_error() {
+        assert!(contained::<()>(|| panic!("out of range")).unwrap_err().message().contains("damaged"));
+        assert_eq!(contained(|| Ok(1)), Ok(1));
+    }
+}

@@ -1,0 +1,145 @@
+//! The bytes of a value: one file, or a folder of parts.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use ferrodml_kernels::{Result, bail};
+use flate2::bufread::MultiGzDecoder;
+
+use crate::Format;
+use crate::fault::from_io;
+use crate::format::is_gzip;
+use crate::progress::Progress;
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+pub enum Source {
+    File(Input),
+    Folder { parts: Vec<PathBuf>, progress: Arc<Progress> },
+}
+
+impl Source {
+    pub fn file(file: File, path: &Path, label: Option<String>) -> Result<Self> {
+        let metadata = file.metadata().map_err(from_io)?;
+        let len = metadata.is_file().then_some(metadata.len());
+        Ok(Self::File(Input::new(file, path, len, Arc::new(Progress::new(len, label)))))
+    }
+
+    pub fn folder(folder: &Path, label: Option<String>) -> Result<Self> {
+        let is_part =
+            |name: &String| !name.starts_with(['_', '.']) && !name.ends_with(".crc") && !name.ends_with(".mtd");
+        let parts: Vec<_> = names_in(folder)?.into_iter().filter(is_part).map(|name| folder.join(name)).collect();
+        let total = parts.iter().filter_map(|part| fs::metadata(part).ok()).map(|metadata| metadata.len()).sum();
+        Ok(Self::Folder { parts, progress: Arc::new(Progress::new(Some(total), label)) })
+    }
+
+    /// The size of all parts, or 0 for a pipe. It bounds how far a count in the file is believed.
+    pub fn bytes(&self) -> usize {
+        let (Self::File(Input { progress, .. }) | Self::Folder { progress, .. }) = self;
+        progress.total().unwrap_or(0) as usize
+    }
+
+    /// The same files, for a first look that does not count as progress. Both share the position in a single file.
+    pub fn try_clone(&self) -> Result<Self> {
+        let progress = Arc::new(Progress::new(None, None));
+        Ok(match self {
+            Self::Folder { parts, .. } => Self::Folder { parts: parts.clone(), progress },
+            Self::File(input) => {
+                let file = input.reader.get_ref().file.try_clone().map_err(from_io)?;
+                Self::File(Input { is_gzip: input.is_gzip, ..Input::new(file, Path::new(""), input.len, progress) })
+            }
+        })
+    }
+
+    /// Whether this is one file that starts with `mark`.
+    pub fn starts_with(&mut self, mark: &[u8]) -> Result<bool> {
+        let Self::File(input) = self else { return Ok(false) };
+        Ok(input.reader.fill_buf().map_err(from_io)?.starts_with(mark))
+    }
+
+    /// The file of a format that has no parts.
+    pub fn single(self, format: Format) -> Result<Input> {
+        match self {
+            Self::File(input) => Ok(input),
+            Self::Folder { .. } => bail!(File, "this is a folder, but the format {format} needs a single file"),
+        }
+    }
+
+    /// Reads the parts in the order of their names. An error names its part.
+    pub fn for_each_part(self, mut read: impl FnMut(Input) -> Result<()>) -> Result<()> {
+        let (parts, progress) = match self {
+            Self::File(input) => return read(input),
+            Self::Folder { parts, .. } if parts.is_empty() => bail!(File, "the folder holds no part files"),
+            Self::Folder { parts, progress } => (parts, progress),
+        };
+        let mut read_part = |part: &Path| {
+            let metadata = fs::metadata(part).map_err(from_io)?;
+            if !metadata.is_file() {
+                bail!(File, "this is not a file");
+            }
+            read(Input::new(File::open(part).map_err(from_io)?, part, Some(metadata.len()), Arc::clone(&progress)))
+        };
+        parts.iter().try_for_each(|part| {
+            let name = part.file_name().unwrap_or_default().display();
+            read_part(part).map_err(|error| error.within(format_args!("part {name}")))
+        })
+    }
+}
+
+/// The names in a folder, in order.
+pub fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let names = fs::read_dir(folder).map_err(from_io)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into()));
+    let mut names = names.collect::<io::Result<Vec<String>>>().map_err(from_io)?;
+    names.sort_unstable();
+    Ok(names)
+}
+
+/// One open file.
+pub struct Input {
+    pub reader: BufReader<Metered>,
+    /// That of a pipe is not known.
+    pub len: Option<u64>,
+    pub progress: Arc<Progress>,
+    is_gzip: bool,
+}
+
+impl Input {
+    fn new(file: File, path: &Path, len: Option<u64>, progress: Arc<Progress>) -> Self {
+        let reader = BufReader::with_capacity(BUFFER_BYTES, Metered { file, progress: Arc::clone(&progress) });
+        Self { reader, len, progress, is_gzip: is_gzip(path) }
+    }
+
+    /// The text, unzipped and with its byte-order mark applied.
+    pub fn into_text(self) -> Box<dyn Read + Send> {
+        let bytes: Box<dyn Read + Send> =
+            if self.is_gzip { Box::new(MultiGzDecoder::new(self.reader)) } else { Box::new(self.reader) };
+        Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
+    }
+
+    /// The file and its length, for a format that jumps about in it.
+    pub fn into_seekable(self, format: Format) -> Result<(Metered, u64)> {
+        let Some(len) = self.len else { bail!(File, "the format {format} cannot be read from a pipe") };
+        Ok((self.reader.into_inner(), len))
+    }
+}
+
+/// A file that reports what is read from it.
+pub struct Metered {
+    file: File,
+    progress: Arc<Progress>,
+}
+
+impl Read for Metered {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer).inspect(|&bytes| self.progress.advance(bytes))
+    }
+}
+
+impl Seek for Metered {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.file.seek(position)
+    }
+}

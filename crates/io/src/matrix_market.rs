@@ -1,0 +1,118 @@
+//! The Matrix Market exchange format.
+
+use ferrodml_kernels::{Matrix, Pool, Result, Shape, bail, error};
+
+use crate::collect::Cells;
+use crate::fault::shown;
+use crate::ijv::{self, Dialect, Entry, LEAST_LINE_BYTES};
+use crate::input::Source;
+use crate::output::Output;
+use crate::text::{self, Chunk, Chunks};
+use crate::{Format, ReadOptions};
+
+struct Banner {
+    /// Whether the file lists every value, column by column, rather than entries with their positions.
+    is_array: bool,
+    dialect: Dialect,
+    is_symmetric: bool,
+}
+
+pub fn read(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix> {
+    let most_entries = source.bytes() / LEAST_LINE_BYTES;
+    let mut chunks = Chunks::of_lines(source.single(Format::MatrixMarket)?, pool);
+    let banner = chunks.parse_line(parse_banner)?.ok_or_else(|| error!(File, "the file is empty"))?;
+    let (shape, declared) = loop {
+        match chunks.parse_line(|line| parse_sizes(line, &banner))? {
+            Some(Some(sizes)) => break sizes,
+            Some(None) => {}
+            None => bail!(File, "the file ends before the line with the numbers of rows and columns"),
+        }
+    };
+    let expected = if banner.is_array { 0 } else { declared.min(most_entries) << u8::from(banner.is_symmetric) };
+    let mut cells = Cells::new(pool, options.check_shape(shape)?, expected)?;
+    let put = if banner.is_array { Cells::put_new } else { Cells::put };
+    let mut put = |row: usize, col: usize, value: f64| {
+        put(&mut cells, row, col, value)?;
+        if banner.is_symmetric && row != col { put(&mut cells, col, row, value) } else { Ok(()) }
+    };
+    let mut found = 0;
+    if banner.is_array {
+        let first_row = |col| if banner.is_symmetric { col } else { 0 };
+        let positions = (0..shape.cols).flat_map(|col| (first_row(col)..shape.rows).map(move |row| (row, col)));
+        let mut positions = positions.take(declared);
+        chunks.parse_all(parse_values, |values, _| {
+            found += values.len();
+            values.into_iter().zip(&mut positions).try_for_each(|(value, (row, col))| put(row, col, value))
+        })?;
+    } else {
+        let absorb = |entries: Vec<Entry>, _| {
+            found += entries.len();
+            entries.into_iter().try_for_each(|(row, col, value)| put(row as usize, col as usize, value))
+        };
+        chunks.parse_all(|chunk| ijv::parse_entries(chunk, shape, banner.dialect), absorb)?;
+    }
+    if found != declared {
+        bail!(File, "the header announces {declared} entries, but the file has {found}");
+    }
+    cells.finish()
+}
+
+fn parse_banner(line: &[u8]) -> Result<Banner> {
+    let lower = String::from_utf8_lossy(line).to_lowercase();
+    let words: Vec<_> = lower.split_whitespace().take(6).collect();
+    let ["%%matrixmarket", "matrix", layout, field, symmetry] = words[..] else {
+        bail!(File, "expected a line such as \"%%MatrixMarket matrix coordinate real general\", found {}", shown(line));
+    };
+    let is_array = match layout {
+        "coordinate" => false,
+        "array" => true,
+        _ => bail!(File, "the layout is {layout:?}, but must be coordinate or array"),
+    };
+    let dialect = match field {
+        "real" | "integer" => Dialect::MatrixMarket,
+        "pattern" if !is_array => Dialect::Pattern,
+        _ => bail!(Unsupported, "the field is {field:?}, but must be real, integer or, with coordinates, pattern"),
+    };
+    let is_symmetric = match symmetry {
+        "general" => false,
+        "symmetric" => true,
+        _ => bail!(Unsupported, "the symmetry is {symmetry:?}, but must be general or symmetric"),
+    };
+    Ok(Banner { is_array, dialect, is_symmetric })
+}
+
+/// The shape and the number of entries, unless the line is blank or a comment.
+fn parse_sizes(line: &[u8], banner: &Banner) -> Result<Option<(Shape, usize)>> {
+    if matches!(line, [] | [b'%', ..]) {
+        return Ok(None);
+    }
+    let sizes: Option<Vec<_>> = text::words(line).take(4).map(text::count).collect();
+    let (shape, entries) = match (sizes.as_deref(), banner.is_array) {
+        (Some(&[rows, cols, entries]), false) => (Shape::new(rows, cols).checked()?, Some(entries)),
+        (Some(&[rows, cols]), true) => (Shape::new(rows, cols).checked()?, None),
+        (_, false) => bail!(File, "expected the numbers of rows, columns and entries, found {}", shown(line)),
+        (_, true) => bail!(File, "expected the numbers of rows and columns, found {}", shown(line)),
+    };
+    if banner.is_symmetric && shape.rows != shape.cols {
+        bail!(File, "a symmetric matrix must be square, but this one is {shape}");
+    }
+    let values = if banner.is_symmetric { (shape.cells() + shape.rows) / 2 } else { shape.cells() };
+    Ok(Some((shape, entries.unwrap_or(values))))
+}
+
+fn parse_values(chunk: &Chunk) -> Result<Vec<f64>> {
+    let mut values = Vec::new();
+    chunk.for_each_line(|line| {
+        for word in text::words(line).take_while(|word| !word.starts_with(b"%")) {
+            values.push(text::expect_number(word)?);
+        }
+        Ok(())
+    })?;
+    Ok(values)
+}
+
+pub fn write(matrix: &Matrix, out: &mut Output) -> Result<()> {
+    let (Shape { rows, cols }, nonzeros) = (matrix.shape(), matrix.count_nonzeros());
+    out.put(format!("%%MatrixMarket matrix coordinate real general\n{rows} {cols} {nonzeros}\n"))?;
+    ijv::write_entries(matrix, out)
+}

@@ -1,0 +1,87 @@
+//! The `.mtd` file, which describes the data beside it in JSON.
+
+use ferrodml_frames::json::Json;
+use ferrodml_kernels::{Result, bail};
+
+use crate::{Data, Format, ReadOptions, ValueType, WriteOptions};
+
+const REMARKS: [&str; 5] = ["author", "created", "description", "privacy", "fine_grained_privacy"];
+
+pub fn parse(text: &str) -> Result<ReadOptions> {
+    let json = Json::parse(text)?;
+    let Some(members) = json.members() else { bail!(File, "expected a JSON object, found {}", json.describe()) };
+    let mut options = ReadOptions::default();
+    for (key, value) in members.iter().filter(|(key, _)| !REMARKS.contains(&key.as_str())) {
+        options.set(key, value)?;
+    }
+    Ok(options)
+}
+
+/// The text for `data` in `format`. Matrix Market files describe themselves, and get none.
+pub fn describe(data: &Data, format: Format, options: &WriteOptions) -> Option<String> {
+    let mut members = vec![("data_type", quoted(data.data_type()))];
+    members.push(match data {
+        Data::Matrix(_) if format == Format::MatrixMarket => return None,
+        Data::Int(_) => ("value_type", quoted(ValueType::Int)),
+        Data::Double(_) | Data::Matrix(_) => ("value_type", quoted(ValueType::Double)),
+        Data::Bool(_) => ("value_type", quoted(ValueType::Boolean)),
+        Data::String(_) => ("value_type", quoted(ValueType::String)),
+        Data::List { .. } => ("value_type", quoted(ValueType::Unknown)),
+        Data::Frame(frame) => (
+            "schema",
+            quoted(frame.columns().iter().flat_map(|column| [column.kind().name(), ","]).collect::<String>()),
+        ),
+    });
+    if let Some(shape) = data.shape() {
+        members.extend([("rows", shape.rows.to_string()), ("cols", shape.cols.to_string())]);
+    }
+    if let Data::Matrix(matrix) = data {
+        if format == Format::Binary {
+            members.extend(["rows_in_block", "cols_in_block"].map(|key| (key, options.block_size.to_string())));
+        }
+        members.push(("nnz", matrix.count_nonzeros().to_string()));
+    }
+    let author = ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    members.extend([("format", quoted(format)), ("author", quoted(author.as_deref().unwrap_or("unknown")))]);
+    if format == Format::Csv {
+        members.extend([("header", options.header.to_string()), ("sep", quoted(&options.sep))]);
+    }
+    members.push(("created", quoted(chrono::Utc::now().format("%Y-%m-%d %H:%M:%S UTC"))));
+    let lines: Vec<_> = members.iter().map(|(key, value)| format!("    \"{key}\": {value}")).collect();
+    Some(format!("{{\n{}\n}}", lines.join(",\n")))
+}
+
+fn quoted(text: impl ToString) -> String {
+    let escaped = |character| match character {
+        '"' | '\\' => format!("\\{character}"),
+        '\t' => "\\t".into(),
+        ..' ' => format!("\\u{:04x}", u32::from(character)),
+        _ => character.to_string(),
+    };
+    format!("\"{}\"", text.to_string().chars().map(escaped).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use ferrodml_kernels::Matrix;
+
+    use super::*;
+
+    #[test]
+    fn any_separator_survives() {
+        for sep in ["\t", "\\", "\u{1}", "'·"] {
+            let options = WriteOptions { sep: sep.into(), ..WriteOptions::default() };
+            let text = describe(&Data::Matrix(Matrix::one_cell(1.0)), Format::Csv, &options).unwrap();
+            assert_eq!(parse(&text).unwrap().sep.as_deref(), Some(sep));
+        }
+    }
+
+    #[test]
+    fn the_call_and_the_file_must_agree_but_for_letter_case() {
+        let stored = || parse("{format: CSV, sep: 'x', rows: 3, cols: -1}").unwrap();
+        let merged = parse("{format: csv, sep: 'X', cols: 2}").unwrap().merged(stored()).unwrap();
+        assert_eq!((merged.rows, merged.cols), (Some(3), Some(2)));
+        let error = parse("{rows: 4}").unwrap().merged(stored()).unwrap_err();
+        assert_eq!(error.message(), "`rows` is 3 here, but 4 in the call");
+    }
+}

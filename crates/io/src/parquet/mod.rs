@@ -1,0 +1,23 @@
+//! Apache Parquet, for tables without nested columns.
+
+mod guard;
+mod reader;
+mod thrift;
+mod values;
+mod writer;
+
+use ferrodml_kernels::{Error, error};
+use parquet::errors::ParquetError;
+pub use reader::{read_frame, read_matrix};
+pub use writer::{write_frame, write_matrix};
+
+fn from_parquet(error: ParquetError) -> Error {
+    match error {
+        ParquetError::External(cause) => match cause.downcast::<std::io::Error>() {
+            Ok(cause) => crate::fault::from_io(*cause),
+            Err(cause) => cause.downcast::<Error>().map_or_else(|cause| error!(File, "{cause}"), |own| *own),
+        },
+        ParquetError::General(message) | ParquetError::EOF(message) => error!(File, "invalid Parquet: {message}"),
+        other => error!(File, "{other}"),
+    }
+}

@@ -1,0 +1,146 @@
+//! Reading a Parquet file, or a folder of them, column by column.
+
+use std::sync::Arc;
+
+use ferrodml_frames::{Cell, ColumnBuilder, ColumnType, Frame};
+use ferrodml_kernels::parallel::{TASK_CELLS, map_ranges};
+use ferrodml_kernels::{ErrorKind, Matrix, Pool, Result, Shape, bail, error};
+use parquet::file::metadata::ParquetMetaData;
+
+use super::guard::SharedFile;
+use super::values::{column_type, read_cells};
+use crate::collect::{Cells, Claim, Table};
+use crate::fault::contained;
+use crate::input::{Input, Source};
+use crate::{Format, ReadOptions};
+
+/// Doubles in a cache line. A matrix is filled this many columns at a time.
+const BAND_COLUMNS: usize = 8;
+
+pub fn read_frame(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Frame> {
+    let mut begun: Option<(Table, Vec<_>)> = None;
+    source.for_each_part(|input| {
+        let part = Part::open(input, pool)?;
+        let (table, first_columns) = match &mut begun {
+            Some(begun) => begun,
+            None => {
+                let mut table = Table::of_width(pool, part.columns.len(), options)?;
+                let kinds;
+                (table.names, kinds) = part.columns.iter().cloned().unzip();
+                if options.schema.is_none() {
+                    table.kinds = kinds;
+                }
+                begun.insert((table, part.columns.clone()))
+            }
+        };
+        part.check_columns(first_columns)?;
+        for (group, &rows) in part.group_rows.iter().enumerate() {
+            let columns = map_columns(0..part.columns.len(), rows, |col| {
+                let mut column = ColumnBuilder::new(pool, table.kinds[col]);
+                part.read_column(group, col, |cell| column.push(cell))?;
+                column.finish()
+            })?;
+            table.push(rows, columns)?;
+        }
+        Ok(())
+    })?;
+    begun.ok_or_else(|| error!(File, "there is no table"))?.0.finish()
+}
+
+pub fn read_matrix(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix> {
+    // The shape has to be known first. Parts are opened again, because there may be more than a process can keep open.
+    let (mut shape, mut first_columns) = (Shape::new(0, 0), None);
+    source.try_clone()?.for_each_part(|input| {
+        let part = Part::open(input, pool)?;
+        part.check_columns(first_columns.get_or_insert_with(|| part.columns.clone()))?;
+        shape = Shape::new(shape.rows + part.group_rows.iter().sum::<usize>(), part.columns.len()).checked()?;
+        Ok(())
+    })?;
+    // A sparse matrix compresses to no less than its non-zeros would take as doubles, and a few bytes for each page.
+    let mut cells = Cells::new(pool, options.check_shape(shape)?, source.bytes() / 16)?;
+    let band = (shape.cols / 4).clamp(1, BAND_COLUMNS);
+    let mut top = 0;
+    source.for_each_part(|input| {
+        let part = Part::open(input, pool)?;
+        if part.columns.len() != shape.cols || top + part.group_rows.iter().sum::<usize>() > shape.rows {
+            bail!(File, "the file changed while it was read");
+        }
+        for (group, &rows) in part.group_rows.iter().enumerate() {
+            for left in (0..shape.cols).step_by(band) {
+                let columns =
+                    map_columns(left..shape.cols.min(left + band), rows, |col| part.read_numbers(group, col, pool))?;
+                for row in 0..rows {
+                    cells.put_run(top + row, left, columns.iter().map(|(numbers, _)| numbers[row]))?;
+                }
+            }
+            top += rows;
+        }
+        Ok(())
+    })?;
+    cells.finish()
+}
+
+/// The results of `read` for columns of `rows` cells each, in parallel if that is worth it.
+fn map_columns<T: Send>(
+    cols: std::ops::Range<usize>,
+    rows: usize,
+    read: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let read_some = |some: std::ops::Range<usize>| some.map(|col| read(cols.start + col)).collect::<Vec<_>>();
+    map_ranges(cols.len(), TASK_CELLS.div_ceil(rows.max(1)), read_some).into_iter().flatten().collect()
+}
+
+struct Part {
+    file: SharedFile,
+    metadata: ParquetMetaData,
+    columns: Vec<(Arc<str>, ColumnType)>,
+    group_rows: Vec<usize>,
+}
+
+impl Part {
+    fn open(input: Input, pool: &Pool) -> Result<Self> {
+        let (file, len) = input.into_seekable(Format::Parquet)?;
+        let file = SharedFile::new(file, len, pool);
+        let metadata = contained(|| file.metadata())?;
+        let columns = metadata.file_metadata().schema_descr().columns().iter();
+        let columns = columns.map(|column| Ok((column.name().into(), column_type(column)?))).collect::<Result<_>>()?;
+        let group_rows = metadata.row_groups().iter().map(|group| Some(u32::try_from(group.num_rows()).ok()? as usize));
+        let total = metadata.file_metadata().num_rows();
+        match group_rows.collect::<Option<Vec<_>>>() {
+            Some(group_rows) if group_rows.iter().sum::<usize>() as i64 == total => {
+                Ok(Self { file, metadata, columns, group_rows })
+            }
+            _ => bail!(File, "the row groups do not add up to the {total} rows that the footer announces"),
+        }
+    }
+
+    fn check_columns(&self, first: &[(Arc<str>, ColumnType)]) -> Result<()> {
+        if self.columns != first {
+            bail!(File, "its columns differ in name or type from those of the first part");
+        }
+        Ok(())
+    }
+
+    fn read_column(&self, group: usize, col: usize, emit: impl FnMut(Cell) -> Result<()>) -> Result<()> {
+        let rows = self.group_rows[group];
+        let read = contained(|| {
+            let chunk = self.metadata.row_group(group).column(col);
+            read_cells(chunk.column_descr_ptr(), self.file.pages(chunk, rows)?, rows, emit)
+        });
+        read.map_err(|error| error.within(format_args!("row group {}, column `{}`", group + 1, self.columns[col].0)))
+    }
+
+    /// A null is NaN.
+    fn read_numbers(&self, group: usize, col: usize, pool: &Pool) -> Result<(Vec<f64>, Claim)> {
+        let (mut numbers, mut claim) = (Vec::new(), Claim::new(pool));
+        _ = numbers.try_reserve_exact(self.group_rows[group].min(pool.budget() / size_of::<f64>()));
+        let read = self.read_column(group, col, |cell| {
+            numbers.push(cell.number()?);
+            claim.cover(size_of_val(&numbers[..]))
+        });
+        match read {
+            Err(error) if error.kind() == ErrorKind::Value => Err(error.with_help("`data_type=\"frame\"` reads text")),
+            read => read.map(|()| (numbers, claim)),
+        }
+    }
+}

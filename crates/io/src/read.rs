@@ -1,0 +1,106 @@
+//! Reading a value: finding what the file is, and handing it to the reader of its format.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ferrodml_frames::Frame;
+use ferrodml_kernels::{Matrix, Result, bail, error};
+
+use crate::input::Source;
+use crate::store::{Content, Snapshot};
+use crate::{Context, DEEPEST_LIST, Data, DataType, Format, ReadOptions};
+use crate::{binary, csv, hdf5, ijv, libsvm, list, matrix_market, mtd, npy, parquet, scalar};
+
+/// How often a folder is read again because a writer replaced it meanwhile.
+const MOST_ATTEMPTS: usize = 100;
+
+/// Reads the value at `path`, as `options` and its `.mtd` file describe it.
+pub fn read(path: &Path, options: &ReadOptions, context: Context) -> Result<Data> {
+    read_nested(path, options, context, 0).map_err(|error| error.within(format_args!("cannot read {}", path.display())))
+}
+
+/// As [`read`], for an element `depth` lists deep. Errors do not name `path`.
+pub(crate) fn read_nested(path: &Path, given: &ReadOptions, context: Context, depth: usize) -> Result<Data> {
+    if depth > DEEPEST_LIST {
+        bail!(Limit, "the list is nested more than {DEEPEST_LIST} deep");
+    }
+    let uses_mtd = given.data_type != Some(DataType::Scalar) || given.value_type.is_none();
+    for _ in 0..MOST_ATTEMPTS {
+        let Snapshot { content, mtd, watch } = Snapshot::take(path, uses_mtd)?;
+        let options = match mtd {
+            None => given.clone(),
+            Some((mtd_path, text)) => mtd::parse(&text)
+                .and_then(|stored| given.clone().merged(stored))
+                .map_err(|error| error.within(mtd_path.display()))?,
+        };
+        let outcome = read_content(content, path, &options, context, depth);
+        if watch.is_none_or(|watch| watch.is_unchanged()) {
+            return outcome;
+        }
+    }
+    bail!(File, "the folder was replaced during each of {MOST_ATTEMPTS} attempts to read it")
+}
+
+fn read_content(content: Content, path: &Path, options: &ReadOptions, context: Context, depth: usize) -> Result<Data> {
+    let data_type = options.data_type.unwrap_or(DataType::Matrix);
+    let label = context.show_progress.then(|| path.display().to_string());
+    let mut source = match content {
+        Content::Folder(folder) if data_type == DataType::List => return list::read(&folder, options, context, depth),
+        Content::Folder(folder) => Source::folder(&folder, label)?,
+        Content::File(file) => Source::file(file, path, label)?,
+    };
+    let warn = |message: &str| (context.warn)(&format!("{}: {message}", path.display()));
+    let context = Context { warn: &warn, ..context };
+    match data_type {
+        DataType::List => bail!(File, "this is a file, but a stored list is a folder"),
+        DataType::Scalar => scalar::read(source, options, context.pool),
+        DataType::Matrix => {
+            let format = choose_format(&mut source, path, options)?;
+            read_matrix(source, format, options, context).map(Data::Matrix)
+        }
+        DataType::Frame => {
+            let format = choose_format(&mut source, path, options)?;
+            read_frame(source, format, options, context).map(|frame| Data::Frame(Arc::new(frame)))
+        }
+    }
+}
+
+fn choose_format(source: &mut Source, path: &Path, options: &ReadOptions) -> Result<Format> {
+    if matches!(options.format, None | Some(Format::Text)) && source.starts_with(b"%%")? {
+        return Ok(Format::MatrixMarket);
+    }
+    let has_shape = options.rows.is_some() && options.cols.is_some();
+    options.format.or_else(|| Format::of_ending(path)).or(has_shape.then_some(Format::Text)).ok_or_else(|| {
+        error!(File, "there is no .mtd file that names the format, and the ending does not tell it")
+            .with_help("pass it, as in `format=\"csv\"`")
+    })
+}
+
+fn read_matrix(source: Source, format: Format, options: &ReadOptions, context: Context) -> Result<Matrix> {
+    let pool = context.pool;
+    let matrix = match format {
+        Format::Csv => csv::read_matrix(source, options, pool)?,
+        Format::Text => ijv::read_matrix(source, options, context)?,
+        Format::MatrixMarket => matrix_market::read(source, options, pool)?,
+        // Its `cols` leaves out the label, so it checks the shape itself.
+        Format::Libsvm => return libsvm::read(source, options, pool),
+        Format::Binary => binary::read_matrix(source, options, pool)?,
+        Format::Hdf5 => hdf5::read(source, options, pool)?,
+        Format::Parquet => parquet::read_matrix(source, options, pool)?,
+        Format::Npy => npy::read(source, options, pool)?,
+    };
+    options.check_shape(matrix.shape())?;
+    Ok(matrix)
+}
+
+fn read_frame(source: Source, format: Format, options: &ReadOptions, context: Context) -> Result<Frame> {
+    let frame = match format {
+        Format::Csv => csv::read_frame(source, options, context)?,
+        Format::Text => ijv::read_frame(source, options, context.pool)?,
+        Format::Binary => binary::read_frame(source, options, context.pool)?,
+        Format::Parquet => parquet::read_frame(source, options, context.pool)?,
+        Format::MatrixMarket | Format::Libsvm | Format::Hdf5 | Format::Npy => format.refuse_frame()?,
+    };
+    options.check_shape(frame.shape())?;
+    Ok(frame)
+}

@@ -1,0 +1,85 @@
+//! Opening a value together with the `.mtd` file that belongs to it.
+
+use std::fs::{File, Metadata};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytes;
+use ferrodml_kernels::Result;
+
+use super::lock::Lock;
+use super::{Target, with_mtd_ending};
+use crate::fault::from_io;
+
+/// Room for the schema of millions of columns.
+const LONGEST_MTD: u64 = 1 << 26;
+
+pub enum Content {
+    File(File),
+    Folder(PathBuf),
+}
+
+pub struct Snapshot {
+    pub content: Content,
+    /// The path and text of the `.mtd` file.
+    pub mtd: Option<(PathBuf, String)>,
+    /// An open file stays as it is, but the parts of a folder are opened one by one, so a folder is watched.
+    pub watch: Option<Watch>,
+}
+
+impl Snapshot {
+    pub fn take(path: &Path, with_mtd: bool) -> Result<Self> {
+        let (data, mtd, _lock) = match Target::of(path)? {
+            Target::Stream(stream) => (stream.path.clone(), with_mtd_ending(&stream.path), None),
+            Target::Stored(place) => {
+                let lock = Lock::shared(place.folder())?;
+                let (data, mtd) = place.current();
+                let beside_link = place.link.as_deref().map(with_mtd_ending).filter(|mtd| mtd.is_file());
+                (data, beside_link.unwrap_or(mtd), Some(lock))
+            }
+        };
+        let (content, watch) = if data.is_dir() {
+            (Content::Folder(data.clone()), Watch::start(data))
+        } else {
+            (Content::File(File::open(&data).map_err(from_io)?), None)
+        };
+        let mtd = (with_mtd && mtd.is_file()).then(|| read_mtd(&mtd).map(|text| (mtd, text))).transpose()?;
+        Ok(Self { content, mtd, watch })
+    }
+}
+
+pub(super) fn read_mtd(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let read =
+        File::open(path).and_then(|file| DecodeReaderBytes::new(file.take(LONGEST_MTD)).read_to_string(&mut text));
+    read.map_err(|error| from_io(error).within(path.display()))?;
+    Ok(text)
+}
+
+pub struct Watch {
+    path: PathBuf,
+    /// While it is open, no other folder can get its identity.
+    folder: File,
+}
+
+impl Watch {
+    fn start(path: PathBuf) -> Option<Self> {
+        File::open(&path).ok().map(|folder| Self { path, folder })
+    }
+
+    /// Whether the path still leads to the same folder.
+    pub fn is_unchanged(&self) -> bool {
+        matches!((self.folder.metadata(), self.path.metadata()), (Ok(then), Ok(now)) if identity(&then) == identity(&now))
+    }
+}
+
+#[cfg(unix)]
+fn identity(metadata: &Metadata) -> impl PartialEq + use<> {
+    use std::os::unix::fs::MetadataExt;
+    (metadata.dev(), metadata.ino())
+}
+
+#[cfg(not(unix))]
+fn identity(metadata: &Metadata) -> impl PartialEq + use<> {
+    metadata.created().ok()
+}

@@ -1,0 +1,185 @@
+//! The folder in which a new value is made, and the steps that put it in place.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use ferrodml_kernels::Result;
+
+use super::lock::Lock;
+use super::ownership::check_replaceable;
+use super::target::{Place, folder_of};
+use super::{NEW, NEW_MTD, OLD, OLD_MTD, is_taken, with_ending, with_mtd_ending};
+use crate::fault::from_io;
+
+/// Is deleted on drop, with all that the write has replaced.
+pub struct Staging {
+    place: Place,
+    folder: PathBuf,
+    /// Tells other writers that this one is alive.
+    _lock: Lock,
+}
+
+/// One atomic change to the file system.
+#[derive(Debug)]
+pub(super) enum Step {
+    Rename(PathBuf, PathBuf),
+    Remove(PathBuf),
+}
+
+impl Step {
+    pub(super) fn run(&self) -> Result<()> {
+        match self {
+            Self::Rename(from, to) => fs::rename(from, to),
+            Self::Remove(path) => fs::remove_file(path),
+        }
+        .map_err(from_io)
+    }
+}
+
+impl Staging {
+    /// Makes a staging folder beside `place`, and deletes those of writers that died. They are numbered, so that finding
+    /// them takes no listing of the whole folder.
+    pub fn claim(place: Place) -> Result<Self> {
+        fs::create_dir_all(place.folder()).map_err(|error| from_io(error).within(place.folder().display()))?;
+        let _others_wait = Lock::exclusive(place.folder())?;
+        check_replaceable(&place)?;
+        let journal = place.journal();
+        let numbered = |number: usize| with_ending(&journal, &format!(".{number}"));
+        for abandoned in (0..).map(numbered).take_while(|path| path.is_dir()).filter(|path| Lock::is_free(path)) {
+            // Another user's folder stays, and the next number is taken.
+            _ = fs::remove_dir_all(abandoned);
+        }
+        let mut number = 0;
+        while let Err(error) = fs::create_dir(numbered(number)) {
+            if error.kind() != ErrorKind::AlreadyExists {
+                return Err(from_io(error));
+            }
+            number += 1;
+        }
+        let folder = numbered(number);
+        Ok(Self { _lock: Lock::exclusive(&folder)?, folder, place })
+    }
+
+    /// Where the new file or folder is to be made, with its `.mtd` file beside it.
+    pub fn data_path(&self) -> PathBuf {
+        self.folder.join(NEW)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        let _others_wait = Lock::exclusive(self.place.folder())?;
+        check_replaceable(&self.place)?;
+        run(&self.recovery_steps())?;
+        if let Err(error) = run(&self.commit_steps()?) {
+            // Should this fail too, readers find the value through the journal.
+            _ = fs::create_dir(&self.folder);
+            _ = run(&self.recovery_steps());
+            return Err(error);
+        }
+        // Readers follow the link to the `.mtd` file without this, so a folder that takes no new link is no failure.
+        _ = self.link_mtd();
+        Ok(())
+    }
+
+    /// Undoes or completes an interrupted write, as a reader sees it, and moves its journal away.
+    pub(super) fn recovery_steps(&self) -> Vec<Step> {
+        let journal = self.place.journal();
+        if !is_taken(&journal) {
+            return Vec::new();
+        }
+        let (data, mtd) = self.place.current();
+        let moves =
+            [(data, self.place.data.clone()), (mtd, self.place.mtd()), (journal, self.folder.join("recovered"))];
+        moves.into_iter().filter(|(from, to)| from != to).map(|(from, to)| Step::Rename(from, to)).collect()
+    }
+
+    pub(super) fn commit_steps(&self) -> Result<Vec<Step>> {
+        let (data, mtd, journal) = (self.place.data.clone(), self.place.mtd(), self.place.journal());
+        self.keep_permissions().map_err(from_io)?;
+        // SystemDS refuses a file whose checksum is stale.
+        let names = [Some(&data), self.place.link.as_ref()].into_iter().flatten();
+        let checksums = names.flat_map(|path| [checksum_of(path), checksum_of(&with_mtd_ending(path))]);
+        let mut steps: Vec<_> = checksums.filter(|path| path.is_file()).map(Step::Remove).collect();
+        let mut has_mtd = is_taken(&mtd);
+        // A `.mtd` file beside a link would outlive the data that it describes.
+        if let Some(beside_link) = self.place.link.as_deref().map(with_mtd_ending).filter(|path| is_taken(path)) {
+            if !has_mtd && beside_link.is_file() {
+                let copy = self.folder.join("copy.mtd");
+                fs::copy(&beside_link, &copy).map_err(from_io)?;
+                steps.push(Step::Rename(copy, mtd.clone()));
+                has_mtd = true;
+            }
+            let leads_to_mtd =
+                beside_link.canonicalize().is_ok_and(|own| mtd.canonicalize().is_ok_and(|mtd| mtd == own));
+            if !leads_to_mtd {
+                steps.push(Step::Remove(beside_link));
+            }
+        }
+        steps.push(Step::Rename(self.folder.clone(), journal.clone()));
+        if has_mtd {
+            steps.push(Step::Rename(mtd.clone(), journal.join(OLD_MTD)));
+        }
+        if data.is_dir() || (is_taken(&data) && self.data_path().is_dir()) {
+            steps.push(Step::Rename(data.clone(), journal.join(OLD)));
+        }
+        steps.push(Step::Rename(journal.join(NEW), data));
+        if is_taken(&self.folder.join(NEW_MTD)) {
+            steps.push(Step::Rename(journal.join(NEW_MTD), mtd));
+        }
+        steps.push(Step::Rename(journal, self.folder.clone()));
+        Ok(steps)
+    }
+
+    /// A file that was private stays so.
+    fn keep_permissions(&self) -> io::Result<()> {
+        for (old, new) in [(self.place.data.clone(), self.data_path()), (self.place.mtd(), self.folder.join(NEW_MTD))] {
+            if let (Ok(was), Ok(is)) = (old.metadata(), new.metadata())
+                && was.is_file()
+                && is.is_file()
+                && was.permissions() != is.permissions()
+            {
+                fs::set_permissions(new, was.permissions())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a link to the data a link to the `.mtd` file beside it, which is where SystemDS looks.
+    #[cfg(unix)]
+    fn link_mtd(&self) -> io::Result<()> {
+        let Some(link) = self.place.link.as_ref().filter(|_| self.place.mtd().exists()) else { return Ok(()) };
+        let destination = fs::read_link(link)?;
+        let is_direct = folder_of(link).join(&destination) == self.place.data;
+        let data = if is_direct { destination.components().collect() } else { self.place.data.canonicalize()? };
+        std::os::unix::fs::symlink(with_mtd_ending(&data), with_mtd_ending(link))
+    }
+
+    #[cfg(not(unix))]
+    fn link_mtd(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Ends as a killed process does: the lock goes, and the folder stays.
+    #[cfg(test)]
+    pub(super) fn abandon(mut self) {
+        self.folder = PathBuf::new();
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        // What is left over is deleted by the next write.
+        _ = fs::remove_dir_all(&self.folder);
+    }
+}
+
+fn run(steps: &[Step]) -> Result<()> {
+    steps.iter().try_for_each(Step::run)
+}
+
+/// Hadoop's `.NAME.crc`.
+fn checksum_of(path: &Path) -> PathBuf {
+    let name: OsString = [".".as_ref(), path.file_name().unwrap_or_default(), ".crc".as_ref()].into_iter().collect();
+    folder_of(path).join(name)
+}

@@ -1,0 +1,137 @@
+//! Stops the protocol after each of its steps, as `kill -9` would, and looks at what a reader then finds.
+
+use std::fs;
+use std::path::Path;
+
+use ferrodml_kernels::Pool;
+
+use super::{Staging, Target, with_mtd_ending};
+use crate::input::names_in;
+use crate::{Context, Data, ReadOptions, WriteOptions};
+
+/// The forms of a stored value. Each holds one number, and cannot be read with the `.mtd` file of another number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Form {
+    Absent,
+    File,
+    WithoutMtd,
+    Folder,
+}
+
+const FORMS: [Form; 4] = [Form::Absent, Form::File, Form::WithoutMtd, Form::Folder];
+
+fn create(path: &Path, form: Form, number: usize) {
+    let row = vec![number.to_string(); number].join(",");
+    match form {
+        Form::Absent => return,
+        Form::WithoutMtd => {
+            return fs::write(path, format!("%%MatrixMarket matrix array real general\n1 1\n{number}")).unwrap();
+        }
+        Form::File => fs::write(path, row).unwrap(),
+        Form::Folder => fs::create_dir(path).and_then(|()| fs::write(path.join("part-00000"), row)).unwrap(),
+    }
+    fs::write(with_mtd_ending(path), format!("{{format: csv, cols: {number}}}")).unwrap();
+}
+
+fn with_context<T>(work: impl FnOnce(Context) -> T) -> T {
+    work(Context { pool: &Pool::for_tests(), warn: &|_| {}, show_progress: false })
+}
+
+fn number_at(path: &Path) -> Option<usize> {
+    match with_context(|context| crate::read(path, &ReadOptions::default(), context)) {
+        Ok(Data::Matrix(matrix)) => Some(matrix.get(0, 0) as usize),
+        Ok(Data::Int(int)) => Some(int as usize),
+        Err(error) if error.message().ends_with("no such file or folder") => None,
+        other => panic!("the pair does not match: {other:?}"),
+    }
+}
+
+/// Writes `number`, but dies after `steps` steps. Tells whether those were all.
+fn write_and_die(path: &Path, form: Form, number: usize, steps: usize) -> bool {
+    let Ok(Target::Stored(place)) = Target::of(path) else { panic!("no place") };
+    let staging = Staging::claim(place).unwrap();
+    create(&staging.data_path(), form, number);
+    let recovery = staging.recovery_steps();
+    recovery.iter().take(steps).for_each(|step| step.run().unwrap());
+    let is_complete = steps.checked_sub(recovery.len()).is_some_and(|steps| {
+        let commit = staging.commit_steps().unwrap();
+        commit.iter().take(steps).for_each(|step| step.run().unwrap());
+        steps >= commit.len()
+    });
+    staging.abandon();
+    is_complete
+}
+
+fn check_next_write_tidies_up(path: &Path, expected: &[&str]) {
+    with_context(|context| crate::write(&Data::Int(9), path, &WriteOptions::default(), context)).unwrap();
+    assert_eq!(number_at(path), Some(9));
+    assert_eq!(names_in(path.parent().unwrap()).unwrap(), expected);
+}
+
+#[test]
+fn two_writes_that_die_at_any_steps_leave_a_whole_value() {
+    for (old, new) in FORMS.into_iter().flat_map(|old| FORMS[1..].iter().map(move |&new| (old, new))) {
+        'first: for first_steps in 0.. {
+            for second_steps in 0.. {
+                let folder = tempfile::tempdir().unwrap();
+                let path = folder.path().join("x");
+                create(&path, old, 1);
+                let before = number_at(&path);
+                let first_is_complete = write_and_die(&path, new, 2, first_steps);
+                let between = number_at(&path);
+                assert!(
+                    between == Some(2) || (between == before && !first_is_complete),
+                    "{old:?} {new:?} {first_steps}"
+                );
+                let second_is_complete = write_and_die(&path, Form::File, 3, second_steps);
+                let after = number_at(&path);
+                assert!(after == Some(3) || (after == between && !second_is_complete));
+                check_next_write_tidies_up(&path, &["x", "x.mtd"]);
+                match (first_is_complete, second_is_complete) {
+                    (true, true) => break 'first,
+                    (false, true) => break,
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_program_that_knows_no_journal_never_sees_a_false_mtd_file() {
+    for steps in 0..7 {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("x");
+        create(&path, Form::File, 1);
+        write_and_die(&path, Form::File, 2, steps);
+        let cols = fs::read_to_string(&path).unwrap().split(',').count();
+        assert!(fs::read_to_string(with_mtd_ending(&path)).map_or(true, |mtd| mtd.contains(&cols.to_string())));
+        // What such a program then writes is not hidden by the journal.
+        create(&path, Form::File, 5);
+        assert_eq!(number_at(&path), Some(5));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_write_through_a_link_dies_safely_and_keeps_the_link() {
+    for steps in 0..10 {
+        let folder = tempfile::tempdir().unwrap();
+        let (real, link) = (folder.path().join("real"), folder.path().join("link"));
+        create(&real, Form::File, 1);
+        std::os::unix::fs::symlink("real", &link).unwrap();
+        fs::rename(with_mtd_ending(&real), with_mtd_ending(&link)).unwrap();
+        write_and_die(&link, Form::File, 2, steps);
+        assert!(matches!(number_at(&link), Some(1 | 2)));
+        check_next_write_tidies_up(&link, &["link", "link.mtd", "real", "real.mtd"]);
+        assert_eq!((link.is_symlink(), number_at(&real)), (true, Some(9)));
+        assert_eq!(fs::read_link(with_mtd_ending(&link)).unwrap(), Path::new("real.mtd"));
+    }
+}
+
+#[test]
+fn journals_of_version_1_are_understood() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/journal_v1");
+    let numbers = ["mtd_moved", "folder_moved", "data_in_place"].map(|name| number_at(&fixtures.join(name)));
+    assert_eq!(numbers, [Some(1), Some(1), Some(2)]);
+}

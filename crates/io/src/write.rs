@@ -1,0 +1,117 @@
+//! Writing a value: choosing the format, and handing the value to its writer.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+
+use ferrodml_frames::Frame;
+use ferrodml_kernels::{Matrix, Pool, Result, bail};
+
+use crate::fault::from_io;
+use crate::format::is_gzip;
+use crate::output::Output;
+use crate::store::{Staging, Target, with_mtd_ending};
+use crate::{Context, Data, DataType, Format, WriteOptions};
+use crate::{binary, csv, hdf5, ijv, libsvm, list, matrix_market, mtd, npy, parquet};
+
+/// Replaces the value at `path` and its `.mtd` file, both or neither. A pipe or device gets the data alone.
+pub fn write(data: &Data, path: &Path, options: &WriteOptions, context: Context) -> Result<()> {
+    let writer = Writer { format: choose_format(data, path, options, context), options, pool: context.pool };
+    let written = Target::of(path).and_then(|target| match target {
+        Target::Stream(stream) => writer.encode(data, path, &mut stream.open_for_writing()?),
+        Target::Stored(place) => {
+            let staging = Staging::claim(place)?;
+            writer.create(data, path, &staging.data_path())?;
+            staging.commit()
+        }
+    });
+    written.map_err(|error| error.within(format_args!("cannot write {}", path.display())))
+}
+
+/// SystemDS writes text whatever the ending, and scripts read it back as text. So only the endings of formats that
+/// SystemDS lacks choose one.
+fn choose_format(data: &Data, path: &Path, options: &WriteOptions, context: Context) -> Format {
+    match (options.format, Format::of_ending(path)) {
+        (Some(format), _) | (None, Some(format @ (Format::Parquet | Format::Npy))) => format,
+        (None, Some(format)) if format != Format::Text && data.data_type() != DataType::Scalar => {
+            let path = path.display();
+            (context.warn)(&format!(
+                "{path} is written in the default format, text; pass `format=\"{format}\"` for {format}"
+            ));
+            Format::Text
+        }
+        (None, _) => Format::Text,
+    }
+}
+
+struct Writer<'a> {
+    format: Format,
+    options: &'a WriteOptions,
+    pool: &'a Pool,
+}
+
+impl Writer<'_> {
+    fn format_of(&self, data: &Data) -> Format {
+        if data.data_type() == DataType::Scalar { Format::Text } else { self.format }
+    }
+
+    /// Makes the new file or folder `path` and its `.mtd` file, for a value that will be called `name`.
+    fn create(&self, data: &Data, name: &Path, path: &Path) -> Result<()> {
+        if let Data::List { items, names } = data {
+            fs::create_dir(path).map_err(from_io)?;
+            for (index, item) in items.iter().enumerate() {
+                let name = list::file_name(index, names.as_ref().map(|names| &*names[index]))?;
+                self.create(item, name.as_ref(), &path.join(&name))
+                    .map_err(|error| error.within(format_args!("element {}", index + 1)))?;
+            }
+        } else {
+            create_file(path, |file| self.encode(data, name, file))?;
+        }
+        match mtd::describe(data, self.format_of(data), self.options) {
+            Some(text) => create_file(&with_mtd_ending(path), |file| file.write_all(text.as_bytes()).map_err(from_io)),
+            None => Ok(()),
+        }
+    }
+
+    fn encode(&self, data: &Data, name: &Path, sink: &mut (dyn Write + Send)) -> Result<()> {
+        Output::fill(sink, self.format_of(data).is_text() && is_gzip(name), |out| match data {
+            Data::Matrix(matrix) => self.encode_matrix(matrix, out),
+            Data::Frame(frame) => self.encode_frame(frame, out),
+            Data::List { .. } => bail!(File, "a list is stored as a folder, which a pipe or device cannot take"),
+            Data::Int(int) => out.put(int.to_string()),
+            Data::Double(double) => out.put(ferrodml_kernels::number_text::double(*double)),
+            Data::Bool(truth) => out.put(truth.to_string()),
+            Data::String(text) => out.put(&**text),
+        })
+    }
+
+    fn encode_matrix(&self, matrix: &Matrix, out: &mut Output) -> Result<()> {
+        match self.format {
+            Format::Csv => csv::write_matrix(matrix, self.options, out),
+            Format::Text => ijv::write_matrix(matrix, out),
+            Format::MatrixMarket => matrix_market::write(matrix, out),
+            Format::Libsvm => libsvm::write(matrix, self.options, self.pool, out),
+            Format::Binary => binary::write_matrix(matrix, self.options, self.pool, out),
+            Format::Hdf5 => hdf5::write(matrix, self.options, out),
+            Format::Parquet => parquet::write_matrix(matrix, self.pool, out),
+            Format::Npy => npy::write(matrix, out),
+        }
+    }
+
+    fn encode_frame(&self, frame: &Frame, out: &mut Output) -> Result<()> {
+        match self.format {
+            Format::Csv => csv::write_frame(frame, self.options, out),
+            Format::Text => ijv::write_frame(frame, out),
+            Format::Binary => binary::write_frame(frame, self.options, out),
+            Format::Parquet => parquet::write_frame(frame, self.pool, out),
+            Format::MatrixMarket | Format::Libsvm | Format::Hdf5 | Format::Npy => self.format.refuse_frame(),
+        }
+    }
+}
+
+/// Some file systems report a full disk only when the file is synced.
+fn create_file(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    let mut file = File::create_new(path).map_err(from_io)?;
+    fill(&mut file)?;
+    file.sync_data().map_err(from_io)
+}
