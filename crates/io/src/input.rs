@@ -54,10 +54,12 @@ impl Source {
         })
     }
 
-    /// Whether this is one file that starts with `mark`.
+    /// Whether this is one file whose text starts with `mark`.
     pub fn starts_with(&mut self, mark: &[u8]) -> Result<bool> {
         let Self::File(input) = self else { return Ok(false) };
-        Ok(input.reader.fill_buf().map_err(from_io)?.starts_with(mark))
+        let mut start = vec![0; mark.len()];
+        let mut text = text_of(input.reader.fill_buf().map_err(from_io)?, input.is_gzip);
+        Ok(text.read_exact(&mut start).is_ok() && start == mark)
     }
 
     /// The file of a format that has no parts.
@@ -112,11 +114,8 @@ impl Input {
         Self { reader, len, progress, is_gzip: is_gzip(path) }
     }
 
-    /// The text, unzipped and with its byte-order mark applied.
-    pub fn into_text(self) -> Box<dyn Read + Send> {
-        let bytes: Box<dyn Read + Send> =
-            if self.is_gzip { Box::new(MultiGzDecoder::new(self.reader)) } else { Box::new(self.reader) };
-        Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
+    pub fn into_text(self) -> impl Read + Send {
+        text_of(self.reader, self.is_gzip)
     }
 
     /// The file and its length, for a format that jumps about in it.
@@ -124,6 +123,12 @@ impl Input {
         let Some(len) = self.len else { bail!(File, "the format {format} cannot be read from a pipe") };
         Ok((self.reader.into_inner(), len))
     }
+}
+
+/// The text, unzipped and with its byte-order mark applied.
+fn text_of<'a>(stored: impl BufRead + Send + 'a, is_gzip: bool) -> impl Read + Send + 'a {
+    let bytes: Box<dyn Read + Send> = if is_gzip { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
 /// A file that reports what is read from it.

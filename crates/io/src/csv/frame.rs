@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferrodml_frames::{Cell, Column, ColumnBuilder, ColumnType, Frame};
 use ferrodml_kernels::{Pool, Result, Shape, error, number_text};
 
-use super::layout::{Layout, Separator, locate_cell, width_of_empty_file};
+use super::layout::{LONG_CHUNK_BYTES, Layout, Separator, locate_cell, width_of_empty_file};
 use super::scan::{Records, Span, unquote};
 use super::{DISTINCT_COUNTS, REPLACEMENTS};
 use crate::collect::{Claim, Table};
@@ -16,7 +16,6 @@ use crate::{Context, ReadOptions, column_metadata};
 
 /// A chunk gives each column a run of cells, which should be worth an allocation of its own.
 const CHUNK_BYTES_PER_COLUMN: usize = 4096;
-const MOST_CHUNK_BYTES: usize = 1 << 22;
 
 pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Frame> {
     let (sep, pool) = (Separator::of(options)?, context.pool);
@@ -33,7 +32,7 @@ pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Re
         while let Some(chunk) = chunks.peek()?
             && parser.take_metadata(chunk, table)?
         {}
-        chunks.grow_to((parser.layout.width * CHUNK_BYTES_PER_COLUMN).min(MOST_CHUNK_BYTES));
+        chunks.grow_to((parser.layout.width * CHUNK_BYTES_PER_COLUMN).min(LONG_CHUNK_BYTES));
         let absorb = |piece: Piece, _| {
             short_rows.add(piece.short_rows);
             table.push(piece.rows, piece.columns)
@@ -152,6 +151,7 @@ impl Parser<'_> {
     /// Finds all cells first, and then fills one column at a time.
     fn parse(&self, chunk: &Chunk) -> Result<Piece> {
         let (text, width) = (chunk.utf8()?, self.layout.width);
+        let _room = self.layout.sep.reserve_cells(chunk.bytes(), self.pool)?;
         let mut records = Records::new(text.as_bytes(), self.layout.sep.bytes);
         let mut cells = Vec::with_capacity(text.len() / 6);
         let mut short_rows = ShortRows::default();

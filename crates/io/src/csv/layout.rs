@@ -1,15 +1,20 @@
 //! The separator and width of a table, and fitting each record to them.
 
-use ferrodml_kernels::{Error, Result, error};
+use std::ops::Range;
+
+use ferrodml_kernels::{Error, Pool, Reservation, Result, error};
 
 use super::scan::{Records, Span, UnclosedQuote, last_record_end};
 use super::{DISTINCT_COUNTS, REPLACEMENTS};
 use crate::ReadOptions;
-use crate::fault::counted;
-use crate::text::{Chunk, check_separator, is_blank, trim};
+use crate::fault::{counted, shown};
+use crate::text::{Chunk, check_separator, is_blank, lines, trim};
 
 /// How many records are looked at when the separator is a space or tab.
 const SAMPLE_RECORDS: usize = 100;
+
+/// Only a very long line makes a longer chunk.
+pub const LONG_CHUNK_BYTES: usize = 1 << 22;
 
 #[derive(Clone, Copy)]
 pub struct Separator<'a> {
@@ -26,6 +31,12 @@ impl<'a> Separator<'a> {
 
     pub fn cut(self) -> impl Fn(&[u8]) -> Option<usize> + Sync {
         move |text| last_record_end(text, self.bytes)
+    }
+
+    /// Room for the span and the value of each cell of a long chunk. Those of other chunks are too few to count.
+    pub fn reserve_cells(self, text: &[u8], pool: &Pool) -> Result<Reservation> {
+        let is_long = text.len() > 2 * LONG_CHUNK_BYTES;
+        pool.reserve::<(Span, f64)>(if is_long { memchr::memchr_iter(self.bytes[0], text).count() } else { 0 })
     }
 
     /// Advice for a `line` that holds another common separator.
@@ -86,7 +97,7 @@ impl<'a> Layout<'a> {
     }
 
     #[cold]
-    fn drop_blank_cells(self, text: &[u8], line: std::ops::Range<usize>, cells: &mut Vec<Span>, before: usize) {
+    fn drop_blank_cells(self, text: &[u8], line: Range<usize>, cells: &mut Vec<Span>, before: usize) {
         if self.width > 1 && text[line].iter().all(|&byte| is_blank(byte)) {
             cells.truncate(before);
         } else if self.sep.is_blank {
@@ -122,8 +133,8 @@ impl<'a> Layout<'a> {
     #[cold]
     pub fn misfit(self, chunk: &Chunk, offset: usize, count: usize) -> Error {
         let error = error!(File, "the row has {}, but the first line has {}", counted(count, "cell"), self.width);
-        let line = crate::text::lines(&chunk.bytes()[offset..]).next().map_or(&[][..], |(_, line)| line);
-        let error = error.within(format_args!("line {} ({})", chunk.line_at(offset), crate::fault::shown(line)));
+        let line = lines(&chunk.bytes()[offset..]).next().map_or(&[][..], |(_, line)| line);
+        let error = error.within(format_args!("line {} ({})", chunk.line_at(offset), shown(line)));
         match self.sep.suggest_other(line) {
             Some(advice) => error.with_help(advice),
             None if self.width == 1 => error.with_help("if the first line is a title, remove it"),
@@ -146,6 +157,6 @@ pub fn locate_cell(chunk: &Chunk, span: Span, col: usize, error: Error) -> Error
 
 #[cold]
 fn unclosed(chunk: &Chunk, UnclosedQuote(offset): UnclosedQuote) -> Error {
-    let cell = crate::fault::shown(&chunk.bytes()[offset..]);
+    let cell = shown(&chunk.bytes()[offset..]);
     chunk.locate(offset, error!(File, "the quote that opens {cell} is never closed"))
 }

@@ -5,7 +5,7 @@ use ferrodml_kernels::{Error, Matrix, Pool, Result, Shape, error};
 use super::layout::{Layout, Separator, locate_cell, width_of_empty_file};
 use super::scan::{Records, unquote};
 use crate::ReadOptions;
-use crate::collect::{Claim, Rows, Run};
+use crate::collect::{Rows, Run};
 use crate::input::Source;
 use crate::text::{self, Chunk, Chunks, after_line_end, not_a_number, trim};
 
@@ -61,9 +61,7 @@ impl<'a> Parser<'a> {
 
     fn parse(&self, chunk: &Chunk) -> Result<Run> {
         let (text, width) = (chunk.bytes(), self.layout.width);
-        // A cell takes at least a byte, so only a chunk with a very long line can need much.
-        let most_cells = if width > Claim::STEP { text.len().min(4 * width) } else { 0 };
-        let _room = self.pool.reserve::<[f64; 2]>(most_cells)?;
+        let _room = self.layout.sep.reserve_cells(text, self.pool)?;
         let mut records = Records::new(text, self.layout.sep.bytes);
         let mut cells = Vec::with_capacity(text.len() / 8);
         let mut spans = Vec::new();

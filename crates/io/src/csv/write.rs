@@ -109,7 +109,8 @@ impl<'a> Lines<'a> {
             b'"' | b'\n' | b'\r' => true,
             byte => byte == sep[0] && bytes[at..].starts_with(sep),
         };
-        let is_marked = || ["\u{feff}", REPLACEMENTS, DISTINCT_COUNTS].iter().any(|mark| self.text.starts_with(mark));
-        (start..end).any(is_syntax) || (start == 0 && is_marked())
+        let is_marked = |mark: &&str| bytes[start..end].starts_with(mark.as_bytes());
+        let starts_line = start == 0 || bytes[start - 1] == b'\n';
+        (start..end).any(is_syntax) || (starts_line && ["\u{feff}", REPLACEMENTS, DISTINCT_COUNTS].iter().any(is_marked))
     }
 }

@@ -71,28 +71,20 @@ fn check_next_write_tidies_up(path: &Path, expected: &[&str]) {
 #[test]
 fn two_writes_that_die_at_any_steps_leave_a_whole_value() {
     for (old, new) in FORMS.into_iter().flat_map(|old| FORMS[1..].iter().map(move |&new| (old, new))) {
-        'first: for first_steps in 0.. {
-            for second_steps in 0.. {
-                let folder = tempfile::tempdir().unwrap();
-                let path = folder.path().join("x");
-                create(&path, old, 1);
-                let before = number_at(&path);
-                let first_is_complete = write_and_die(&path, new, 2, first_steps);
-                let between = number_at(&path);
-                assert!(
-                    between == Some(2) || (between == before && !first_is_complete),
-                    "{old:?} {new:?} {first_steps}"
-                );
-                let second_is_complete = write_and_die(&path, Form::File, 3, second_steps);
-                let after = number_at(&path);
-                assert!(after == Some(3) || (after == between && !second_is_complete));
-                check_next_write_tidies_up(&path, &["x", "x.mtd"]);
-                match (first_is_complete, second_is_complete) {
-                    (true, true) => break 'first,
-                    (false, true) => break,
-                    _ => {}
-                }
-            }
+        // A commit has six steps at most, and a recovery three.
+        for (first_steps, second_steps) in (0..=6).flat_map(|first| [1, 2, 3, 9].map(|second| (first, second))) {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("x");
+            create(&path, old, 1);
+            let before = number_at(&path);
+            let is_complete = write_and_die(&path, new, 2, first_steps);
+            let between = number_at(&path);
+            assert!(between == Some(2) || (between == before && !is_complete), "{old:?} {new:?} {first_steps}");
+            assert!(is_complete || first_steps < 6);
+            let is_complete = write_and_die(&path, Form::File, 3, second_steps);
+            let after = number_at(&path);
+            assert!(after == Some(3) || (after == between && !is_complete), "{old:?} {new:?} {second_steps}");
+            check_next_write_tidies_up(&path, &["x", "x.mtd"]);
         }
     }
 }

@@ -101,7 +101,7 @@ impl<'a> Chunks<'a> {
     pub fn new(input: Input, pool: &'a Pool, cut: Cut<'a>) -> Self {
         Self {
             progress: Arc::clone(&input.progress),
-            reader: input.into_text(),
+            reader: Box::new(input.into_text()),
             pool,
             cut,
             chunk_bytes: CHUNK_BYTES,
