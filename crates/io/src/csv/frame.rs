@@ -7,7 +7,7 @@ use ferrodml_kernels::{Pool, Result, Shape, error, number_text};
 
 use super::layout::{LONG_CHUNK_BYTES, Layout, Separator, locate_cell, width_of_empty_file};
 use super::scan::{Records, Span, unquote};
-use super::{DISTINCT_COUNTS, REPLACEMENTS};
+use super::{REPLACEMENTS, metadata_tag};
 use crate::collect::{Claim, Table};
 use crate::fault::counted;
 use crate::input::Source;
@@ -129,12 +129,10 @@ impl Parser<'_> {
 
     /// Consumes the next line if it holds column metadata.
     fn take_metadata(&self, chunk: &mut Chunk, table: &mut Table) -> Result<bool> {
-        let tags = [REPLACEMENTS, DISTINCT_COUNTS];
-        let Some(tag) = tags.into_iter().find(|tag| chunk.bytes().starts_with(tag.as_bytes())) else {
-            return Ok(false);
-        };
+        let Some(tag) = metadata_tag(chunk.bytes()) else { return Ok(false) };
         let (text, layout) = (chunk.utf8()?, Layout { width: self.layout.width + 1, ..self.layout });
         let (mut records, mut cells) = (Records::new(text.as_bytes(), layout.sep.bytes), Vec::new());
+        records.seek(tag.len());
         if layout.next_row(&mut records, chunk, &mut cells)? != layout.width {
             return Err(chunk.locate(0, error!(File, "{tag} must be followed by one cell for each column")));
         }

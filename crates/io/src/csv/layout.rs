@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use ferrodml_kernels::{Error, Pool, Reservation, Result, error};
 
+use super::metadata_tag;
 use super::scan::{Records, Span, UnclosedQuote, last_record_end};
-use super::{DISTINCT_COUNTS, REPLACEMENTS};
 use crate::ReadOptions;
 use crate::fault::{counted, shown};
 use crate::text::{Chunk, check_separator, is_blank, lines, trim};
@@ -61,8 +61,8 @@ impl<'a> Layout<'a> {
         let mut first_count = None;
         let (mut most_filled, mut sampled) = (0, 0);
         while records.has_more() && sampled < if sep.is_blank { SAMPLE_RECORDS } else { 1 } {
-            let is_metadata =
-                [REPLACEMENTS, DISTINCT_COUNTS].iter().any(|tag| text[records.at..].starts_with(tag.as_bytes()));
+            let tag = metadata_tag(&text[records.at..]);
+            records.seek(records.at + tag.map_or(0, str::len));
             let (mut count, mut filled) = (0, None);
             let count_cell = |span: Span| {
                 if !span.trimmed(text).is_empty() {
@@ -71,7 +71,7 @@ impl<'a> Layout<'a> {
                 count += 1;
             };
             records.next(count_cell).map_err(|quote| unclosed(chunk, quote))?;
-            let count = count - usize::from(is_metadata && count > 1);
+            let count = count - usize::from(tag.is_some() && count > 1);
             if sep.is_blank && declared == Some(count) && first_count.is_none() {
                 return Ok(Self { sep, width: count });
             }

@@ -13,3 +13,7 @@ pub use write::{write_frame, write_matrix};
 /// The first cells of the lines that hold a frame's replacements and distinct counts.
 const REPLACEMENTS: &str = "#Meta·MV";
 const DISTINCT_COUNTS: &str = "#Meta·ND";
+
+fn metadata_tag(line: &[u8]) -> Option<&'static str> {
+    [REPLACEMENTS, DISTINCT_COUNTS].into_iter().find(|tag| line.starts_with(tag.as_bytes()))
+}

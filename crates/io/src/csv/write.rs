@@ -4,7 +4,7 @@ use ferrodml_frames::{Cell, Frame};
 use ferrodml_kernels::number_text::write_double;
 use ferrodml_kernels::{Matrix, Result, error};
 
-use super::{DISTINCT_COUNTS, REPLACEMENTS};
+use super::{DISTINCT_COUNTS, REPLACEMENTS, metadata_tag};
 use crate::output::{Output, PIECE_CELLS, cell_run};
 use crate::text::{check_number_separator, check_separator};
 use crate::{WriteOptions, column_metadata};
@@ -109,8 +109,8 @@ impl<'a> Lines<'a> {
             b'"' | b'\n' | b'\r' => true,
             byte => byte == sep[0] && bytes[at..].starts_with(sep),
         };
-        let is_marked = |mark: &&str| bytes[start..end].starts_with(mark.as_bytes());
-        let starts_line = start == 0 || bytes[start - 1] == b'\n';
-        (start..end).any(is_syntax) || (starts_line && ["\u{feff}", REPLACEMENTS, DISTINCT_COUNTS].iter().any(is_marked))
+        let (cell, starts_line) = (&self.text[start..end], start == 0 || bytes[start - 1] == b'\n');
+        (start..end).any(is_syntax)
+            || (starts_line && (cell.starts_with('\u{feff}') || metadata_tag(cell.as_bytes()).is_some()))
     }
 }

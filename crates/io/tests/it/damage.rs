@@ -16,8 +16,17 @@ fn rounds() -> usize {
 }
 
 fn mutated(original: &[u8], random: &mut Rng) -> Vec<u8> {
-    const SUSPECTS: [&[u8]; 9] =
-        [b"\xff\xff\xff\xff", b"\x7f\xff\xff\xff", b"\xfe\xff\xff\xff\x07", b"\0\0\0\0", b"\"", b"\r", b",", b"-", b"2147483647"];
+    const SUSPECTS: [&[u8]; 9] = [
+        b"\xff\xff\xff\xff",
+        b"\x7f\xff\xff\xff",
+        b"\xfe\xff\xff\xff\x07",
+        b"\0\0\0\0",
+        b"\"",
+        b"\r",
+        b",",
+        b"-",
+        b"2147483647",
+    ];
     let mut bytes = original.to_vec();
     for _ in 0..random.usize(1..4) {
         let (at, suspect) = (random.usize(..=bytes.len()), SUSPECTS[random.usize(..SUSPECTS.len())]);
@@ -59,7 +68,8 @@ fn damaged_matrices_give_errors() {
             if compress {
                 _ = fs::remove_file(scratch.path(format!("{name}.mtd")));
             }
-            let shape = if compress && ["text", "binary", "libsvm"].contains(&format) { "rows: 9, cols: 7," } else { "" };
+            let shape =
+                if compress && ["text", "binary", "libsvm"].contains(&format) { "rows: 9, cols: 7," } else { "" };
             damage(&scratch, name, &format!("{shape} format: {format}, rows_in_block: 6, dataset: D"), &mut random);
         }
     }
@@ -70,8 +80,11 @@ fn damaged_frames_give_errors() {
     let (scratch, mut random) = (Scratch::with_budget(20_000_000), Rng::with_seed(5));
     for format in FRAME_FORMATS {
         for sep in [",", "\t", "||"] {
-            let frame = Data::Frame(Arc::new(random_frame(&mut random, Shape::new(5, 6), &["a", "ë😀", "\",", "1"], true)));
-            scratch.write(&frame, "frame", &WriteOptions { header: true, sep: sep.into(), ..in_format(format) }).unwrap();
+            let frame =
+                Data::Frame(Arc::new(random_frame(&mut random, Shape::new(5, 6), &["a", "ë😀", "\",", "1"], true)));
+            scratch
+                .write(&frame, "frame", &WriteOptions { header: true, sep: sep.into(), ..in_format(format) })
+                .unwrap();
             damage(&scratch, "frame", "", &mut random);
         }
     }

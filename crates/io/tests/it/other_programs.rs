@@ -30,6 +30,9 @@ fn parquet_columns_keep_their_meaning() {
         ];
         assert_eq!(lines_of(&frame), expected, "{name}");
     }
-    assert_holds(&Scratch::new().refusal(fixture("types.parquet"), ""), &["column `text`: row 1", "data_type=\"frame\""]);
+    assert_holds(
+        &Scratch::new().refusal(fixture("types.parquet"), ""),
+        &["column `text`: row 1", "data_type=\"frame\""],
+    );
     assert_holds(&Scratch::new().refusal(fixture("nested.parquet"), ""), &["nested columns"]);
 }

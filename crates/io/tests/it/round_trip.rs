@@ -121,7 +121,8 @@ fn scalars_and_nested_lists_survive() {
         scratch.write(&list, "list", &in_format(format)).unwrap();
         let Data::List { items, names } = scratch.read("list", "dataset: D").unwrap() else { panic!("no list") };
         assert_eq!(names.unwrap(), ["a_b", "c.mtd", "null"].map(Arc::from));
-        let [Data::List { items: inner, names: None }, Data::Matrix(matrix), Data::List { items: none, .. }] = &items[..]
+        let [Data::List { items: inner, names: None }, Data::Matrix(matrix), Data::List { items: none, .. }] =
+            &items[..]
         else {
             panic!("{items:?}")
         };

@@ -64,7 +64,10 @@ fn binary_frames_keep_types_nulls_and_metadata() {
     assert_eq!(lines_of(&optional)[1], "null|null|null|c0ffee|fedcba9876543210");
     assert_eq!(lines_of(&scratch.frame(sample("formats/frame_multi_block.bin"), ""))[1001], "r1002|1004004|true");
     let meta = scratch.frame(sample("formats/transform_meta.bin"), "");
-    assert_eq!((meta.column(0).metadata.distinct, meta.column(3).metadata.replacement.as_deref()), (Some(3), Some("4.0")));
+    assert_eq!(
+        (meta.column(0).metadata.distinct, meta.column(3).metadata.replacement.as_deref()),
+        (Some(3), Some("4.0"))
+    );
 }
 
 #[test]
@@ -91,7 +94,10 @@ fn a_table_reads_the_same_however_it_was_saved() {
     }
     for name in ["blank_lines_frame", "utf16_big_endian_frame", "utf8_bom_frame"] {
         let frame = scratch.frame(sample(&format!("messy/{name}.csv")), "header: true");
-        assert_eq!((&*frame.names()[0], lines_of(&frame).join("/")), ("name", "Zoë|Oslo|12.5/Boris|New York|20".into()));
+        assert_eq!(
+            (&*frame.names()[0], lines_of(&frame).join("/")),
+            ("name", "Zoë|Oslo|12.5/Boris|New York|20".into())
+        );
     }
 }
 

@@ -58,7 +58,8 @@ fn readers_and_writers_side_by_side_see_whole_values() {
         let data = if len.is_multiple_of(2) { list_of(vec![column(len); len]) } else { column(len) };
         scratch.write(&data, "x", &in_format(MATRIX_FORMATS[len % 3])).unwrap();
     };
-    let is_column = |data: &Data, len: usize| matches!(data, Data::Matrix(matrix) if matrix.stored() == vec![len as f64; len]);
+    let is_column =
+        |data: &Data, len: usize| matches!(data, Data::Matrix(matrix) if matrix.stored() == vec![len as f64; len]);
     write(1);
     thread::scope(|scope| {
         let writers: Vec<_> = (1..5).map(|len| scope.spawn(move || (0..30).for_each(|_| write(len)))).collect();
@@ -120,5 +121,8 @@ fn a_file_that_is_named_by_its_descriptor_is_added_to() {
     scratch.put("log", "before\n");
     let log = fs::File::open(scratch.path("log")).unwrap();
     scratch.write(&one_cell(), &format!("/dev/fd/{}", log.as_raw_fd()), &in_format("csv")).unwrap();
-    assert_eq!((fs::read_to_string(scratch.path("log")).unwrap(), scratch.names()), ("before\n2.0\n".into(), vec!["log".into()]));
+    assert_eq!(
+        (fs::read_to_string(scratch.path("log")).unwrap(), scratch.names()),
+        ("before\n2.0\n".into(), vec!["log".into()])
+    );
 }

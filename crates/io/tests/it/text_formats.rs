@@ -95,5 +95,8 @@ fn cells_must_lie_within_the_shape() {
 
 #[test]
 fn libsvm_features_may_come_in_any_order() {
-    assert_eq!(matrix("+1  2:4 1:3 2:5\n\n-1\n", "format: libsvm, sep: ' ', cols: 2"), [[3.0, 5.0, 1.0], [0.0, 0.0, -1.0]]);
+    assert_eq!(
+        matrix("+1  2:4 1:3 2:5\n\n-1\n", "format: libsvm, sep: ' ', cols: 2"),
+        [[3.0, 5.0, 1.0], [0.0, 0.0, -1.0]]
+    );
 }
