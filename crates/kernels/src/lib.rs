@@ -29,6 +29,7 @@ pub mod select;
 mod simd;
 pub mod sort;
 pub mod statistics;
+pub mod trees;
 pub mod vector_math;
 
 pub use error::{Error, ErrorKind, Result};

@@ -13,6 +13,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 pub use sample::{Sampling, sample};
 
+pub(crate) use self::generators::Congruential;
 use self::generators::Well;
 use self::tile::{SIDE, Tile};
 use crate::parallel::{self, TASK_CELLS};

@@ -23,6 +23,7 @@ mod statistics;
 mod storage;
 mod tensors;
 mod transforms;
+mod trees;
 
 use crate::Builtin;
 
@@ -42,6 +43,7 @@ pub static TOPICS: &[(&str, &[Builtin])] = &[
     ("Neural networks", neural::BUILTINS),
     ("Neural networks", parameter_server::BUILTINS),
     ("Neighbour search", neighbors::BUILTINS),
+    ("Decision trees", trees::BUILTINS),
     ("Casts", casts::BUILTINS),
     ("Lists", lists::BUILTINS),
     ("Frames", frames::BUILTINS),

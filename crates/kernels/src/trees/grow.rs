@@ -1,0 +1,204 @@
+//! Growing a tree from the root down.
+
+use super::examples::Examples;
+use super::split::{Judge, Split};
+use super::{Impurity, MOST_LEVELS, Training};
+use crate::parallel::TASK_CELLS;
+use crate::random::Congruential;
+use crate::{Buffer, Matrix, Pool, Result, Shape, Sparse, bail};
+
+/// How far a tree grows, and which splits it tries.
+#[derive(Clone, Copy)]
+pub struct Growth<'a> {
+    /// The most splits on a path.
+    pub levels: usize,
+    /// The least weight of a leaf, and of a node that is split.
+    pub least_leaf: f64,
+    pub least_split: f64,
+    /// For each feature, whether a split may also set one value against all others.
+    pub categorical: &'a [bool],
+    /// How many features a node draws. It draws again while it finds no split.
+    pub tries: usize,
+    /// The penalty on the square of a leaf's value, for regression.
+    pub ridge: f64,
+    pub seed: i64,
+}
+
+/// Grows a tree greedily, as CART does. A node whose targets differ is split even if that gains nothing by itself,
+/// unless there is a ridge: the next level may gain from it.
+pub fn grow(pool: &Pool, training: Training, mut growth: Growth) -> Result<Matrix> {
+    let features = training.features.cols();
+    if growth.levels > MOST_LEVELS {
+        bail!(Limit, "a tree can have at most {MOST_LEVELS} levels of splits, but {} are asked for", growth.levels);
+    }
+    if growth.categorical.len() != features {
+        bail!(Shape, "there are {features} features, but {} types", growth.categorical.len());
+    }
+    if growth.ridge.is_nan() || growth.ridge < 0.0 {
+        bail!(Value, "the penalty must not be negative, but is {}", growth.ridge);
+    }
+    if training.impurity != Impurity::Squares {
+        growth.ridge = 0.0;
+    }
+    let examples = Examples::new(pool, training, growth.ridge == 0.0)?;
+    let Growth { categorical, least_leaf, ridge, .. } = growth;
+    let judge = Judge { examples: &examples, impurity: training.impurity, categorical, least_leaf, ridge };
+    let grower = Grower { pool, examples: &examples, judge, growth, features: (0..features).collect() };
+    let _reserved = pool.reserve::<[Node; 2]>(examples.len().min(1 << growth.levels))?;
+    let (members, scratch) = (&mut (0..examples.len() as u32).collect::<Vec<_>>(), &mut vec![0; examples.len()]);
+    let mut nodes = Vec::new();
+    grower.extend(Bud { number: 1, seed: growth.seed, members, scratch, histogram: None }, &mut nodes)?;
+    nodes.sort_unstable_by_key(|node| node.number);
+    let levels = nodes.last().map_or(0, |node| node.number.ilog2());
+    let cells = nodes.iter().flat_map(|node| [(2 * node.number - 2, node.test), (2 * node.number - 1, node.value)]);
+    let tree = Sparse::from_places(pool, Shape::new(1, (4 << levels) - 2), 2 * nodes.len(), cells)?;
+    Matrix::from(tree).with_suitable_storage(pool)
+}
+
+/// A finished node, with its two cells.
+struct Node {
+    number: usize,
+    test: f64,
+    value: f64,
+}
+
+/// A node that is yet to be grown.
+struct Bud<'a> {
+    number: usize,
+    seed: i64,
+    /// Its examples, in ascending order, and room for as many.
+    members: &'a mut [u32],
+    scratch: &'a mut [u32],
+    /// Of all features, if the parent could provide it cheaply.
+    histogram: Option<Buffer>,
+}
+
+struct Grower<'a> {
+    pool: &'a Pool,
+    examples: &'a Examples<'a>,
+    judge: Judge<'a>,
+    growth: Growth<'a>,
+    features: Vec<usize>,
+}
+
+impl Grower<'_> {
+    /// Adds the nodes of the subtree that `bud` becomes.
+    fn extend(&self, mut bud: Bud, nodes: &mut Vec<Node>) -> Result<()> {
+        let mut random = Congruential::new(bud.seed);
+        let seeds = [(); 2].map(|()| random.long_below(1 << 48) as i64);
+        let split = if self.may_split(&bud) { self.choose(&mut bud, &mut random)? } else { None };
+        let parted = split.and_then(|split| self.partition(&mut bud, split));
+        let Some((node, left_len)) = parted else {
+            let value = self.examples.prediction(bud.members, self.growth.ridge);
+            nodes.push(Node { number: bud.number, test: 0.0, value });
+            return Ok(());
+        };
+        nodes.push(node);
+        let (members, scratch) = (bud.members.split_at_mut(left_len), bud.scratch.split_at_mut(left_len));
+        let child = |side: usize, members, scratch| Bud {
+            number: 2 * bud.number + side,
+            seed: seeds[side],
+            members,
+            scratch,
+            histogram: None,
+        };
+        let mut children = [child(0, members.0, scratch.0), child(1, members.1, scratch.1)];
+        children.sort_by_key(|child| child.members.len());
+        let [mut small, mut large] = children;
+        if let Some(mut whole) = bud.histogram.filter(|_| self.is_above_last_level(&large))
+            && self.suits_histogram(large.members, &self.features)
+        {
+            let part = self.examples.histogram(self.pool, small.members, &self.features)?;
+            whole.iter_mut().zip(part.iter()).for_each(|(whole, part)| *whole -= part);
+            (small.histogram, large.histogram) = (Some(part), Some(whole));
+        }
+        if small.members.len() * self.features.len() < TASK_CELLS / 4 {
+            self.extend(small, nodes)?;
+            return self.extend(large, nodes);
+        }
+        let mut others = Vec::new();
+        let (first, second) = rayon::join(|| self.extend(large, nodes), || self.extend(small, &mut others));
+        nodes.append(&mut others);
+        first.and(second)
+    }
+
+    fn is_above_last_level(&self, bud: &Bud) -> bool {
+        (bud.number.ilog2() as usize) < self.growth.levels
+    }
+
+    fn may_split(&self, bud: &Bud) -> bool {
+        let least = self.growth.least_split.max(2.0 * self.growth.least_leaf);
+        let mut weight = 0.0;
+        let is_heavy = |members: &[u32]| {
+            weight += self.examples.weight(members);
+            weight >= least
+        };
+        self.is_above_last_level(bud) && !self.examples.agree(bud.members) && bud.members.chunks(64).any(is_heavy)
+    }
+
+    fn suits_histogram(&self, members: &[u32], features: &[usize]) -> bool {
+        const CELLS_PER_SORTED_EXAMPLE: usize = 16;
+        let bins: usize = features.iter().map(|&feature| self.examples.bins[feature]).sum();
+        bins.saturating_mul(self.examples.tally_len()) / CELLS_PER_SORTED_EXAMPLE <= members.len() * features.len()
+    }
+
+    fn choose(&self, bud: &mut Bud, random: &mut Congruential) -> Result<Option<Split>> {
+        let (mut features, tries) = (self.features.clone(), self.growth.tries.max(1));
+        let tries_all = tries >= features.len();
+        for start in (0..features.len()).step_by(tries) {
+            let drawn = start..features.len().min(start + tries);
+            for next in drawn.clone().filter(|_| !tries_all) {
+                let other = next + random.below((features.len() - next) as u32) as usize;
+                features.swap(next, other);
+            }
+            let drawn = &features[drawn];
+            if bud.histogram.is_none() && self.suits_histogram(bud.members, drawn) {
+                bud.histogram = Some(self.examples.histogram(self.pool, bud.members, drawn)?);
+            }
+            let split = match &bud.histogram {
+                Some(histogram) => self.judge.best_in_histogram(histogram, drawn),
+                None => self.judge.best_by_sorting(self.pool, bud.members, drawn)?,
+            };
+            bud.histogram.take_if(|_| !tries_all);
+            if let Some(split) = split.filter(|split| self.growth.ridge == 0.0 || split.gain > 0.0) {
+                return Ok(Some(split));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Moves the members that go left to the front, and returns the node and their number. There is no node if only
+    /// the rounding error of a histogram made a side look occupied.
+    fn partition(&self, bud: &mut Bud, split: Split) -> Option<(Node, usize)> {
+        let (mut lefts, mut rights) = (0, 0);
+        let (mut last_left, mut first_right) = (0, u16::MAX);
+        for at in 0..bud.members.len() {
+            let example = bud.members[at];
+            let code = self.examples.code(example, split.feature);
+            let goes_left = split.sends_left(code);
+            (bud.members[lefts], bud.scratch[rights]) = (example, example);
+            (lefts, rights) = (lefts + usize::from(goes_left), rights + usize::from(!goes_left));
+            last_left = last_left.max(std::hint::select_unpredictable(goes_left, code, 0));
+            first_right = first_right.min(std::hint::select_unpredictable(goes_left, u16::MAX, code));
+        }
+        bud.members[lefts..].copy_from_slice(&bud.scratch[..rights]);
+        if lefts == 0 || rights == 0 {
+            return None;
+        }
+        let (left, right) = bud.members.split_at(lefts);
+        let column = (split.feature + 1) as f64;
+        let (test, value) = if split.singles_out {
+            (-column, self.examples.value(left[0], split.feature))
+        } else {
+            let below = self.values_in_bin(left, split.feature, last_left).fold(f64::NEG_INFINITY, f64::max);
+            let above = self.values_in_bin(right, split.feature, first_right).fold(f64::INFINITY, f64::min);
+            (column, Some(below.midpoint(above)).filter(|&middle| middle < above).unwrap_or(below))
+        };
+        Some((Node { number: bud.number, test, value }, lefts))
+    }
+
+    fn values_in_bin(&self, members: &[u32], feature: usize, code: u16) -> impl Iterator<Item = f64> {
+        let inside = members.iter().filter(move |&&example| self.examples.code(example, feature) == code);
+        inside.map(move |&example| self.examples.value(example, feature))
+    }
+}

@@ -1,0 +1,129 @@
+//! Finding the best split of a node.
+
+use super::Impurity;
+use super::examples::Examples;
+use crate::parallel::{map_ranges, rows_per_task};
+use crate::{Pool, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Split {
+    pub feature: usize,
+    /// The bins up to this one go left, or with `singles_out` only this one.
+    pub code: u16,
+    pub singles_out: bool,
+    /// How much the impurity falls.
+    pub gain: f64,
+}
+
+impl Split {
+    #[inline]
+    pub fn sends_left(&self, code: u16) -> bool {
+        if self.singles_out { code == self.code } else { code <= self.code }
+    }
+}
+
+/// The split of the highest gain, the first of several.
+fn best(splits: impl IntoIterator<Item = Option<Split>>) -> Option<Split> {
+    splits.into_iter().flatten().reduce(|best, split| if split.gain > best.gain { split } else { best })
+}
+
+/// The rules by which splits are compared.
+pub(super) struct Judge<'a> {
+    pub examples: &'a Examples<'a>,
+    pub impurity: Impurity,
+    pub categorical: &'a [bool],
+    pub least_leaf: f64,
+    pub ridge: f64,
+}
+
+impl Judge<'_> {
+    pub fn best_in_histogram(&self, histogram: &[f64], features: &[usize]) -> Option<Split> {
+        let (tally_len, (starts, _)) = (self.examples.tally_len(), self.examples.layout(features));
+        best(starts.into_iter().map(|(feature, start)| {
+            let tallies = &histogram[start * tally_len..][..self.examples.bins[feature] * tally_len];
+            self.sweep(feature, tallies, |bin| bin as u16)
+        }))
+    }
+
+    /// Tallies only the bins that occur, which is faster where there are more bins than examples.
+    pub fn best_by_sorting(&self, pool: &Pool, members: &[u32], features: &[usize]) -> Result<Option<Split>> {
+        let runs = map_ranges(features.len(), rows_per_task(8 * members.len()), |run| {
+            features[run].iter().map(|&feature| self.sort_and_sweep(pool, members, feature)).collect::<Result<Vec<_>>>()
+        });
+        Ok(best(runs.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten()))
+    }
+
+    fn sort_and_sweep(&self, pool: &Pool, members: &[u32], feature: usize) -> Result<Option<Split>> {
+        let (examples, tally_len) = (self.examples, self.examples.tally_len());
+        let _reserved = pool.reserve::<u64>(members.len())?;
+        let key = |&example: &u32| u64::from(examples.code(example, feature)) << 32 | u64::from(example);
+        let mut keys: Vec<_> = members.iter().map(key).collect();
+        keys.sort_unstable();
+        let mut tallies = pool.zeros(members.len().min(examples.bins[feature]).saturating_mul(tally_len))?;
+        let mut codes = Vec::new();
+        for (run, tally) in keys.chunk_by(|a, b| a >> 32 == b >> 32).zip(tallies.chunks_exact_mut(tally_len)) {
+            codes.push((run[0] >> 32) as u16);
+            run.iter().for_each(|&key| examples.add(key as u32, tally));
+        }
+        Ok(self.sweep(feature, &tallies[..codes.len() * tally_len], |bin| codes[bin]))
+    }
+
+    /// The best split of one feature, from the tallies of its bins in ascending order.
+    fn sweep(&self, feature: usize, tallies: &[f64], code: impl Fn(usize) -> u16) -> Option<Split> {
+        let (bin, singles_out, gain) = match self.examples.tally_len() {
+            // A length that the compiler knows keeps the tallies in registers.
+            2 => self.sweep_with(feature, tallies, [[0.0; 2]; 3]),
+            len => self.sweep_with(feature, tallies, [(); 3].map(|()| vec![0.0; len])),
+        }?;
+        Some(Split { feature, code: code(bin), singles_out, gain })
+    }
+
+    #[inline(always)]
+    fn sweep_with(&self, feature: usize, tallies: &[f64], room: [impl AsMut<[f64]>; 3]) -> Option<(usize, bool, f64)> {
+        let [mut total, mut left, mut right] = room;
+        let (total, left, right) = (total.as_mut(), left.as_mut(), right.as_mut());
+        let bins = tallies.chunks_exact(total.len());
+        bins.clone().for_each(|tally| add(total, tally));
+        let occupied = bins.enumerate().filter(|(_, tally)| self.weight(tally) > 0.0);
+        let (mut found, mut highest) = (None, f64::NEG_INFINITY);
+        let mut consider = |bin: usize, singles_out: bool, left: &[f64]| {
+            right.iter_mut().zip(&*total).zip(left).for_each(|((right, total), left)| *right = total - left);
+            let lighter = self.weight(left).min(self.weight(right));
+            if lighter >= self.least_leaf && lighter > 0.0 {
+                let purity = self.purity(left) + self.purity(right);
+                if purity > highest {
+                    (found, highest) = (Some((bin, singles_out)), purity);
+                }
+            }
+        };
+        for (bin, tally) in occupied.clone() {
+            add(left, tally);
+            consider(bin, false, left);
+        }
+        if self.categorical[feature] {
+            occupied.for_each(|(bin, tally)| consider(bin, true, tally));
+        }
+        found.map(|(bin, singles_out)| (bin, singles_out, highest - self.purity(total)))
+    }
+
+    #[inline(always)]
+    fn weight(&self, tally: &[f64]) -> f64 {
+        if self.impurity == Impurity::Squares { tally[0] } else { tally.iter().sum() }
+    }
+
+    /// The weighted impurity with its sign turned, but for terms that no split changes.
+    #[inline(always)]
+    fn purity(&self, tally: &[f64]) -> f64 {
+        let weight = self.weight(tally);
+        match self.impurity {
+            Impurity::Squares => tally[1] * tally[1] / (weight + self.ridge),
+            Impurity::Gini => tally.iter().map(|part| part * part).sum::<f64>() / weight,
+            Impurity::Entropy => tally.iter().filter(|&&part| part > 0.0).map(|part| part * (part / weight).ln()).sum(),
+        }
+    }
+}
+
+#[inline(always)]
+fn add(sum: &mut [f64], tally: &[f64]) {
+    sum.iter_mut().zip(tally).for_each(|(sum, part)| *sum += part);
+}

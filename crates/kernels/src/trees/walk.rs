@@ -1,0 +1,72 @@
+//! Sending rows down a tree.
+
+use std::array;
+use std::hint::select_unpredictable;
+
+use crate::parallel::for_costly_cells;
+use crate::{Dense, Matrix, Pool, Result, Shape, bail};
+
+/// A row goes to `next[0]` if its cell is from `low` to `value`, and else to `next[1]`. A leaf leads to itself.
+struct Step {
+    column: usize,
+    low: f64,
+    value: f64,
+    next: [u32; 2],
+}
+
+/// The value of the leaf that each row reaches. NaN always goes right.
+pub fn apply(pool: &Pool, rows: &Matrix, tree: &Matrix) -> Result<Dense> {
+    let _reserved = pool.reserve::<[Step; 2]>(tree.stored().len())?;
+    let (steps, levels) = steps_of(tree, rows.cols())?;
+    Dense::written(pool, Shape::new(rows.rows(), 1), |values| {
+        for_costly_cells(values, 2 * levels, |run, values| match rows {
+            Matrix::Dense(dense) => {
+                let (cells, cols) = (dense.row_run(run), dense.cols());
+                walk(&steps, levels, values, |row, col| cells[row * cols + col]);
+            }
+            Matrix::Sparse(sparse) => walk(&steps, levels, values, |row, col| sparse.get(run.start + row, col)),
+        });
+    })
+}
+
+/// The nodes that can be reached, and the most splits on a path.
+fn steps_of(tree: &Matrix, cols: usize) -> Result<(Vec<Step>, usize)> {
+    if tree.rows() != 1 {
+        bail!(Shape, "a tree is one row, but this is {}", tree.shape());
+    }
+    let (mut numbers, mut steps) = (vec![1usize], Vec::new());
+    while let Some(&number) = numbers.get(steps.len()) {
+        if 2 * number > tree.cols() {
+            bail!(Value, "the tree has {} cells, which end before its node {number}", tree.cols());
+        }
+        let (test, value) = (tree.get(0, 2 * number - 2), tree.get(0, 2 * number - 1));
+        if test == 0.0 {
+            steps.push(Step { column: 0, low: value, value, next: [steps.len() as u32; 2] });
+            continue;
+        }
+        if test.fract() != 0.0 || test.abs() > cols as f64 {
+            bail!(Index, "node {number} of the tree tests column {}, but the data has {cols} columns", test.abs());
+        }
+        let (low, left) = (if test < 0.0 { value } else { f64::NEG_INFINITY }, numbers.len() as u32);
+        steps.push(Step { column: test.abs() as usize - 1, low, value, next: [left, left + 1] });
+        numbers.extend([2 * number, 2 * number + 1]);
+    }
+    Ok((steps, numbers.last().map_or(0, |number| number.ilog2() as usize)))
+}
+
+/// Walks several rows in step and without branches, so that their waits for memory overlap.
+fn walk(steps: &[Step], levels: usize, values: &mut [f64], cell: impl Fn(usize, usize) -> f64) {
+    const ABREAST: usize = 8;
+    for (group, values) in values.chunks_mut(ABREAST).enumerate() {
+        let rows: [_; ABREAST] = array::from_fn(|lane| group * ABREAST + lane.min(values.len() - 1));
+        let mut places = [0; ABREAST];
+        for _ in 0..levels {
+            for (place, &row) in places.iter_mut().zip(&rows) {
+                let step = &steps[*place as usize];
+                let cell = cell(row, step.column);
+                *place = select_unpredictable((step.low <= cell) & (cell <= step.value), step.next[0], step.next[1]);
+            }
+        }
+        values.iter_mut().zip(places).for_each(|(value, place)| *value = steps[place as usize].value);
+    }
+}
