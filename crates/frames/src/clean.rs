@@ -21,14 +21,13 @@ pub fn replace(frame: &Frame, pattern: Cell, replacement: Cell) -> Result<Frame>
         (Cell::Int(_) | Cell::Bool(_), _) if cell == old => Some(new),
         _ => None,
     };
-    let columns = frame.columns().iter().enumerate().map(|(col, column)| {
+    frame.map_columns(frame.rows(), |col, _| {
+        let column = frame.column(col);
         if !column.cells().any(|cell| replaced(cell).is_some()) {
             return Ok(column.clone());
         }
-        let cells = column.cells().map(|cell| replaced(cell).unwrap_or(cell));
-        column.with_cells(cells).map_err(|error| error.within(frame.column_label(col)))
-    });
-    Frame::named(frame.rows(), frame.names().to_vec(), columns.collect::<Result<_>>()?)
+        column.with_cells(column.cells().map(|cell| replaced(cell).unwrap_or(cell)))
+    })
 }
 
 fn looks_like(text: &str) -> Cell<'_> {

@@ -25,7 +25,7 @@ impl Frame {
     pub fn named(rows: usize, names: Vec<Arc<str>>, columns: Vec<Column>) -> Result<Self> {
         Shape::new(rows, columns.len()).checked()?;
         if names.len() != columns.len() {
-            bail!(Shape, "there are {} names for {} columns", names.len(), columns.len());
+            bail!(Shape, "{} columns need as many names, not {}", columns.len(), names.len());
         }
         if let Some(col) = columns.iter().position(|column| column.len() != rows) {
             bail!(Shape, "column {} has {} cells, but the frame has {rows} rows", col + 1, columns[col].len());

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ferrodml_frames::transform::{self, LegacyFolder, Spec};
-use ferrodml_kernels::{Matrix, Result, bail};
+use ferrodml_kernels::{Matrix, Result, bail, error};
 use smallvec::smallvec;
 
 use crate::{Builtin, Call, Effects, Facts, Param, Signature, Size, Type, Value, one, suggest};
@@ -25,6 +25,10 @@ pub const BUILTINS: &[Builtin] = &[
         effects: udf_effects,
         facts: |args| smallvec![encoded_facts(args), Facts::frame(Size::Unknown, args[0].cols)],
         run: |call| {
+            if call.wanted < 2 {
+                let error = error!(Value, "`transformencode` gives a matrix and its metadata, and both must be taken");
+                return Err(error.with_help("write `[X, M] = transformencode(...)`"));
+            }
             let frame = call.frame(0)?;
             let spec = spec(call, 1, frame.names())?;
             let (matrix, meta) = transform::encode(call.pool, frame, &spec, &|name, x| call_udf(call, name, x))?;
