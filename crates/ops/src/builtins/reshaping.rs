@@ -56,7 +56,7 @@ pub const BUILTINS: &[Builtin] = &[
             PARTS,
             "A list with a further element, strings joined by a newline, or what `cbind` gives for matrices and frames. \
              A list of one element adds that element, with its name; any other list becomes one element. What is \
-             added to a named list must have a name.",
+             added to a named list must have a name, and an unnamed list, `list()` included, stays unnamed.",
         ),
         effects: Effects::pure,
         facts: |args| one(joined_facts(args, Axis::Cols)),
@@ -132,7 +132,6 @@ fn append_to_list(call: &mut Call) -> Result<Value> {
             _ => (value, None),
         };
         match (&mut list.names, name) {
-            (_, name) if list.items.is_empty() => list.names = name.map(|name| vec![name]),
             (Some(names), Some(name)) => names.push(name),
             (Some(_), None) => {
                 let error = error!(Value, "cannot append {} to a named list: it has no name", item.describe());
