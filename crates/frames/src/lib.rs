@@ -20,6 +20,7 @@ pub mod map;
 mod options;
 pub mod schema;
 pub mod select;
+pub mod sort;
 mod tasks;
 #[cfg(test)]
 mod testing;

@@ -1,6 +1,7 @@
 //! Sorting rows, dropping lines and searching.
 
 use ferrodml_kernels::{Matrix, Result, Shape, bail, select, sort, truncate};
+use smallvec::smallvec;
 
 use super::cells::table_types;
 use super::reshaping::rearranged;
@@ -34,6 +35,36 @@ pub const BUILTINS: &[Builtin] = &[
             let kernel = if call.flag(3)? { sort::row_order } else { sort::order_rows };
             Ok(one(kernel(call.pool, call.matrix(0)?, &sort_columns(call)?, call.flag(2)?)?))
         },
+    },
+    Builtin {
+        signature: Signature::new(
+            "orderFrame",
+            &[Param::required("target"), Param::int("by", 1), Param::flag("decreasing", false)],
+            "The rows of a frame sorted by the column `by`: numbers by size, and text as `<` compares it. Ties keep \
+             their order in both directions, and null is above every value.",
+        )
+        .named_after(3),
+        effects: Effects::pure,
+        facts: |args| one(Facts::frame(args[0].rows, args[0].cols)),
+        run: |call| {
+            let (frame, by) = (call.frame(0)?, call.size(1)?);
+            if !(1..=frame.cols()).contains(&by) {
+                bail!(Index, "cannot sort a {} frame by column {by}", frame.shape());
+            }
+            Ok(one(ferrodml_frames::sort::by_column(frame, by - 1, call.flag(2)?)?))
+        },
+    },
+    Builtin {
+        signature: Signature::new(
+            "nonzeroCells",
+            &[Param::required("X")],
+            "Three columns with the row number, the column number and the value of each cell that is not zero, row by \
+             row. It turns an adjacency matrix into a list of edges, and `table` turns that back.",
+        )
+        .returning(&["rows", "cols", "values"]),
+        effects: Effects::pure,
+        facts: |_| smallvec![Facts::matrix(Size::Unknown, Size::ONE); 3],
+        run: |call| Ok(select::nonzero_cells(call.pool, call.matrix(0)?)?.into_iter().map(Value::from).collect()),
     },
     Builtin {
         signature: Signature::new(
