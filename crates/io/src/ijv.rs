@@ -168,7 +168,9 @@ fn arrange(cells: Column, rows: &[u32], len: usize) -> Result<Column> {
 }
 
 pub fn write_frame(frame: &Frame, out: &mut Output) -> Result<()> {
-    if column_metadata::is_in(frame) {
+    let has_no_line = |column: &Column| column.cells().all(|cell| is_left_out(cell, column));
+    // SystemDS refuses an empty file, so a frame with no cell to write says that it has no metadata.
+    if column_metadata::is_in(frame) || frame.columns().iter().all(has_no_line) {
         for (col, column) in (1..).zip(frame.columns()) {
             let replacement = column_metadata::replacement(&column.metadata);
             check_one_line(replacement)?;
@@ -180,7 +182,7 @@ pub fn write_frame(frame: &Frame, out: &mut Output) -> Result<()> {
         let mut text = String::new();
         for row in rows {
             for (col, cell) in columns.iter_mut().filter_map(Iterator::next).enumerate() {
-                if !cell.is_missing() && cell != Cell::missing(frame.column(col).kind()) {
+                if !is_left_out(cell, frame.column(col)) {
                     write_position(&mut text, row, col);
                     let start = text.len();
                     cell.write(&mut text);
@@ -192,6 +194,10 @@ pub fn write_frame(frame: &Frame, out: &mut Output) -> Result<()> {
         }
         Ok(text)
     })
+}
+
+fn is_left_out(cell: Cell, column: &Column) -> bool {
+    cell.is_missing() || cell == Cell::missing(column.kind())
 }
 
 fn check_one_line(value: &str) -> Result<()> {

@@ -31,7 +31,7 @@ pub fn write_matrix(matrix: &Matrix, options: &WriteOptions, pool: &Pool, out: &
         }
         Matrix::Dense(dense) => {
             let block_cells = blocks.shape_at(0, 0).cells();
-            for_each_round(grid.cells(), block_cells, out, |indexes| {
+            put_units(grid.cells(), block_cells, out, |indexes| {
                 let _room = pool.reserve::<f64>(block_cells)?;
                 let mut records = Records::new(options.compress, indexes.start == 0);
                 for (down, across) in indexes.map(|index| (index / grid.cols, index % grid.cols)) {
@@ -40,7 +40,7 @@ pub fn write_matrix(matrix: &Matrix, options: &WriteOptions, pool: &Pool, out: &
                 Ok(records.bytes)
             })
         }
-        Matrix::Sparse(sparse) => for_each_round(grid.rows, sparse.nonzeros() / grid.rows, out, |strips| {
+        Matrix::Sparse(sparse) => put_units(grid.rows, sparse.nonzeros() / grid.rows, out, |strips| {
             let mut records = Records::new(options.compress, strips.start == 0);
             strips.into_iter().try_for_each(|down| blocks.push_strip(sparse, down, pool, &mut records))?;
             Ok(records.bytes)
@@ -49,13 +49,13 @@ pub fn write_matrix(matrix: &Matrix, options: &WriteOptions, pool: &Pool, out: &
 }
 
 /// Puts the records of `count` units of `cells` each. Large units are made one by one, as each takes much memory.
-fn for_each_round(
+fn put_units(
     count: usize,
     cells: usize,
     out: &mut Output,
     make: impl Fn(Range<usize>) -> Result<Vec<u8>> + Sync,
 ) -> Result<()> {
-    if cells > 64 * PIECE_CELLS {
+    if cells > 8 * PIECE_CELLS {
         return (0..count).try_for_each(|unit| out.put(make(unit..unit + 1)?));
     }
     out.put_pieces(count, PIECE_CELLS / cells.max(1), make)

@@ -78,6 +78,15 @@ fn begin<'a>(
         let text = first.utf8()?;
         table.names = cells.iter().enumerate().map(|(col, &span)| parser.name(text, span, col)).collect();
         first.consume(end);
+        if let [title, others @ ..] = &table.names[..]
+            && !title.is_empty()
+            && !others.is_empty()
+            && others.iter().all(|name| name.is_empty())
+        {
+            (context.warn)(&format!(
+                "the header names only its first column; if {title:?} is a title, remove that line"
+            ));
+        }
     }
     Ok((parser, table))
 }

@@ -136,6 +136,9 @@ impl<'a> Layout<'a> {
         let line = lines(&chunk.bytes()[offset..]).next().map_or(&[][..], |(_, line)| line);
         let error = error.within(format_args!("line {} ({})", chunk.line_at(offset), shown(line)));
         match self.sep.suggest_other(line) {
+            _ if chunk.has_first_line(b"sep=") => {
+                error.with_help("remove the first line, and pass its separator as `sep=`")
+            }
             Some(advice) => error.with_help(advice),
             None if self.width == 1 => error.with_help("if the first line is a title, remove it"),
             None if count > self.width => error.with_help("a cell that holds the separator needs quotes round it"),

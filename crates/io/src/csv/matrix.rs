@@ -81,8 +81,9 @@ impl<'a> Parser<'a> {
             }
             for (col, &span) in spans.iter().enumerate() {
                 let value = self.parse_cell(&text[span.trimmed(text)]);
-                cells
-                    .push(value.map_err(|cell| locate_cell(chunk, span, col, self.refusal(&cell, chunk.line_at(at))))?);
+                cells.push(
+                    value.map_err(|cell| locate_cell(chunk, span, col, self.refusal(&cell, chunk.line_at(at), col)))?,
+                );
             }
             at = records.at;
         }
@@ -126,7 +127,7 @@ impl<'a> Parser<'a> {
     }
 
     #[cold]
-    fn refusal(&self, cell: &[u8], line: usize) -> Error {
+    fn refusal(&self, cell: &[u8], line: usize, col: usize) -> Error {
         if cell.is_empty() {
             return error!(File, "the cell is empty").with_help("with `fill=TRUE` an empty cell is `default`");
         }
@@ -142,6 +143,10 @@ impl<'a> Parser<'a> {
             "numbers must have a decimal point, and no commas".into()
         } else if line == 1 && !self.has_header {
             "if the first line holds the names of the columns, pass `header=TRUE`".into()
+        } else if col == 0 && text.starts_with(char::is_alphabetic) {
+            "if the line is a title, a second header or a total, remove it; `data_type=\"frame\"` reads text".into()
+        } else if text.contains(char::is_numeric) {
+            "a number has the digits 0 to 9, perhaps a `-` before them, and no unit, brackets or other marks".into()
         } else {
             "`data_type=\"frame\"` reads text, and `naStrings` names the cells that mean \"missing\"".into()
         })

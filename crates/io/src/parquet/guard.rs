@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use ferrodml_kernels::{Error, Pool, Result, bail, error};
-use parquet::basic::Encoding;
+use parquet::basic::{CompressionCodec, Encoding};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
@@ -81,6 +81,13 @@ impl SharedFile {
     }
 
     pub fn pages(&self, chunk: &ColumnChunkMetaData, rows: usize) -> Result<Box<dyn PageReader>> {
+        let codec = chunk.compression_codec();
+        if !matches!(
+            codec,
+            CompressionCodec::UNCOMPRESSED | CompressionCodec::SNAPPY | CompressionCodec::GZIP | CompressionCodec::ZSTD
+        ) {
+            bail!(Unsupported, "it is compressed with {codec:?}, but only snappy, gzip and zstd are supported");
+        }
         let source = ColumnSource { file: self.clone(), most_page_bytes: chunk.uncompressed_size() };
         Ok(Box::new(CheckedPages {
             pages: SerializedPageReader::new(Arc::new(source), chunk, rows, None).map_err(from_parquet)?,

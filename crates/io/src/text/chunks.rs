@@ -52,6 +52,11 @@ impl Chunk {
         })
     }
 
+    /// Whether this chunk has the first line of its file, and that starts with `start`.
+    pub fn has_first_line(&self, start: &[u8]) -> bool {
+        self.first_line == 1 && self.text.starts_with(start)
+    }
+
     pub fn consume(&mut self, len: usize) {
         self.start += len;
     }

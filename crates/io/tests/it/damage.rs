@@ -10,7 +10,7 @@ use ferrodml_kernels::Shape;
 
 use crate::support::*;
 
-/// A longer search sets this variable.
+/// A longer search sets `FERRODML_MUTATIONS`.
 fn rounds() -> usize {
     std::env::var("FERRODML_MUTATIONS").map_or(150, |rounds| rounds.parse().unwrap())
 }
@@ -45,16 +45,16 @@ fn mutated(original: &[u8], random: &mut Rng) -> Vec<u8> {
 
 /// Damages the file, or now and then its `.mtd` file, and reads it.
 fn damage(scratch: &Scratch, name: &str, arguments: &str, random: &mut Rng) {
-    let files = [scratch.path(name), scratch.path(format!("{name}.mtd"))];
+    let mtd = format!("{name}.mtd");
     for round in 0..rounds() {
-        let path = &files[usize::from(round % 8 == 0 && files[1].exists())];
-        let original = fs::read(path).unwrap();
-        fs::write(path, mutated(&original, random)).unwrap();
+        let victim = if round % 8 == 0 && scratch.path(&mtd).exists() { &mtd } else { name };
+        let original = fs::read(scratch.path(victim)).unwrap();
+        scratch.put(victim, mutated(&original, random));
         if let Err(error) = scratch.read(name, arguments) {
             assert_holds(error.message(), &[name]);
         }
         assert_eq!(scratch.pool.used(), 0);
-        fs::write(path, original).unwrap();
+        scratch.put(victim, original);
     }
 }
 

@@ -71,6 +71,15 @@ fn binary_frames_keep_types_nulls_and_metadata() {
 }
 
 #[test]
+fn a_frame_with_no_cell_to_write_is_no_empty_file() {
+    let scratch = Scratch::new();
+    scratch.put("zero.csv", "0");
+    scratch.write(&Data::Frame(scratch.frame("zero.csv", "schema: int")), "zero", &in_format("text")).unwrap();
+    assert_eq!(fs::read_to_string(scratch.path("zero")).unwrap(), "-1 1 -1\n-2 1 null\n");
+    assert_eq!(lines_of(&scratch.frame("zero", "")), ["0"]);
+}
+
+#[test]
 fn a_list_has_the_names_of_its_files() {
     let Data::List { items, names } = Scratch::new().read(sample("formats/named_list"), "").unwrap() else { panic!() };
     assert_eq!((names.unwrap().join(" "), format!("{:?}", items[2])), ("rate W tag".into(), "String(\"v1\")".into()));

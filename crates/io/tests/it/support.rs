@@ -40,6 +40,8 @@ impl Scratch {
 
     pub fn put(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        // Truncating a file makes some file systems wait for the disk.
+        _ = fs::remove_file(self.path(name));
         fs::write(self.path(name), content).unwrap();
     }
 

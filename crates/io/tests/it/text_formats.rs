@@ -51,6 +51,17 @@ fn doubtful_frames_are_read_with_a_warning() {
 }
 
 #[test]
+fn lines_and_marks_that_spreadsheets_add_are_named() {
+    assert_holds(&refusal("sep=,\na,b,c\n", "header: true"), &["line 2", "remove the first line"]);
+    assert_holds(&refusal("a,b\n1,2\nTotal,2\n", "header: true"), &["line 3, cell 1", "a total"]);
+    assert_holds(&refusal("a,b\n1,(2.5)\n", "header: true"), &["\"(2.5)\"", "brackets"]);
+    let scratch = Scratch::new();
+    scratch.put("titled.csv", "Prices,,\na,b,c\n");
+    assert_eq!(lines_of(&scratch.frame("titled.csv", "header: true")), ["a|b|c"]);
+    assert_holds(&scratch.warnings.lock().unwrap().concat(), &["\"Prices\" is a title"]);
+}
+
+#[test]
 fn the_first_fault_of_a_long_file_is_reported_with_its_line() {
     for end in ["\n", "\r\n", "\r"] {
         let lines = format!("\"a{end}b\",1{end}").repeat(90_000);

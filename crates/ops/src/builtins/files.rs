@@ -191,3 +191,32 @@ fn to_data(value: &Value, depth: usize) -> Result<Data> {
         }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn facts_of_read(given: &[(&str, Value)]) -> Facts {
+        let argument = |param: &Param| given.iter().find(|(name, _)| *name == param.name).map(|(_, value)| value);
+        let args = READ_PARAMS.iter().map(|param| Facts::of_value(argument(param).unwrap_or(&Value::Unset)));
+        read_facts(&args.collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn facts_promise_only_what_no_mtd_file_can_change() {
+        assert!(facts_of_read(&[("format", "csv".into())]).types.may_be(Type::FRAME));
+        assert!(facts_of_read(&[("data_type", "scalar".into()), ("value_type", "int".into())]).is(Type::INT));
+        let shape = |format: Value, rows: i64| {
+            let facts = facts_of_read(&[
+                ("data_type", "matrix".into()),
+                ("format", format),
+                ("rows", rows.into()),
+                ("cols", 3.into()),
+            ]);
+            (facts.rows.known(), facts.cols.known())
+        };
+        assert_eq!(shape("csv".into(), 2), (Some(2), Some(3)));
+        assert_eq!(shape("libsvm".into(), -1), (None, Some(4)));
+        assert_eq!(shape(Value::Unset, 2), (Some(2), None));
+    }
+}
