@@ -62,7 +62,7 @@ pub fn read_cells(
     emit: impl FnMut(Cell) -> Result<()>,
 ) -> Result<()> {
     let meaning = meaning(&column);
-    let mut sink = Sink { rows, is_optional: column.max_def_level() > 0, emit };
+    let mut sink = Sink { rows, emit };
     match get_column_reader(column, pages) {
         ColumnReader::BoolColumnReader(reader) => sink.drain(reader, |&truth, _| Ok(Cell::Bool(truth))),
         ColumnReader::FloatColumnReader(reader) => sink.drain(reader, |&float, _| Ok(Cell::Float(float.into()))),
@@ -83,7 +83,6 @@ pub fn read_cells(
 
 struct Sink<F> {
     rows: usize,
-    is_optional: bool,
     emit: F,
 }
 
@@ -104,9 +103,11 @@ impl<F: FnMut(Cell) -> Result<()>> Sink<F> {
             if count == 0 {
                 bail!(File, "the values end after {done} of {} rows", self.rows);
             }
+            // A required column has no levels: all its values are there.
+            levels.resize(count, 1);
             let mut values = values.iter();
-            for index in 0..count {
-                let value = if self.is_optional && levels[index] == 0 { None } else { values.next() };
+            for (index, &level) in levels.iter().enumerate() {
+                let value = if level == 0 { None } else { values.next() };
                 let cell = value.map_or(Ok(Cell::Null), |value| convert(value, &mut text));
                 cell.and_then(&mut self.emit)
                     .map_err(|error| error.within(format_args!("row {}", done + index + 1)))?;
