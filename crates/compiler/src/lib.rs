@@ -1,7 +1,10 @@
 //! Lowering, analysis, rewriting and planning of DML programs.
 
+mod analysis;
 pub mod bytecode;
+pub mod explain;
 mod lower;
+mod optimize;
 mod options;
 pub mod plan;
 pub mod sources;
@@ -14,6 +17,7 @@ use ferrodml_kernels::Error;
 use ferrodml_ops::Type;
 use lower::Lowering;
 pub use lower::{ScriptArguments, declared_type};
+pub use optimize::{Optimized, Rewrite};
 pub use options::{Level, Options, Pass};
 use sources::{Definition, Files, Sources};
 
@@ -43,11 +47,12 @@ impl Compiler {
         self.take_errors().map(|()| lowered)
     }
 
-    pub fn assemble(&mut self, program: Program) -> Executable {
-        for function in program.functions.iter().filter(|_| cfg!(debug_assertions)) {
-            ferrodml_ir::verify(&program, function).unwrap();
-        }
-        bytecode::assemble(&program, &vec![Vec::new(); program.functions.len()], &self.options)
+    pub fn optimize(&mut self, program: Program) -> Optimized {
+        optimize::optimize(program, &mut self.sources, &self.options)
+    }
+
+    pub fn assemble(&self, optimized: &Optimized) -> Executable {
+        bytecode::assemble(&optimized.program, &optimized.facts, &self.options)
     }
 
     /// The function that `eval` means by `name` when its first argument has the type `first`.
@@ -64,7 +69,8 @@ impl Compiler {
         self.take_errors()?;
         let program = Lowering::new(&mut self.sources, &self.options.arguments).call_by_name(callee, names);
         self.take_errors()?;
-        Ok(self.assemble(program))
+        let optimized = self.optimize(program);
+        Ok(self.assemble(&optimized))
     }
 
     fn take_errors(&mut self) -> Result<(), Vec<Diagnostic>> {

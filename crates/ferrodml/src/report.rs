@@ -29,6 +29,10 @@ impl Reporter {
         self.render(Level::WARNING, diagnostic)
     }
 
+    pub fn knows(&self, span: Span) -> bool {
+        (span.file.0 as usize) < self.texts.len()
+    }
+
     pub fn file(&self, span: Span) -> &SourceFile {
         &self.texts[span.file.0 as usize]
     }

@@ -4,21 +4,22 @@ use std::io::{IsTerminal, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use ferrodml_compiler::Compiler;
+use ferrodml_compiler::plan::{Group, Plan};
 use ferrodml_compiler::sources::{Disk, Files};
+use ferrodml_compiler::{Compiler, explain};
 use ferrodml_kernels::{ErrorKind, Pool};
 use ferrodml_ops::Settings;
 use ferrodml_runtime::statistics::Statistics;
 use ferrodml_runtime::{Output, Run, STACK_BYTES};
 
-use crate::command_line::{Job, Script};
+use crate::command_line::{Explain, Job, Script};
 use crate::report::Reporter;
 use crate::{Failure, config, statistics, tell};
 
 pub fn perform(mut job: Job) -> Result<(), Failure> {
     let mut settings = Settings { show_progress: std::io::stderr().is_terminal(), ..Settings::default() };
     if let Some(warning) = config::apply(&mut job, &mut settings).map_err(Failure::CommandLine)? {
-        Console.warn(&warning);
+        tell(&format!("warning: {warning}"));
     }
     job.options.level = job.level.unwrap_or_default();
     let threads = rayon::ThreadPoolBuilder::new().num_threads(job.threads.unwrap_or(0)).stack_size(STACK_BYTES).build();
@@ -35,32 +36,32 @@ fn compile_and_run(mut job: Job, settings: Settings) -> Result<(), Failure> {
     let lowered = compiler.lower(&name, text);
     compiler.sources.warnings.iter().for_each(|warning| tell(&reporter(&compiler).warning(warning)));
     let lowered = lowered.map_err(|errors| Failure::Script(reporter(&compiler).errors(&errors)))?;
-    if job.only_check {
-        return match &lowered.sure_failures[..] {
-            [] => Ok(()),
-            failures => Err(Failure::Script(reporter(&compiler).errors(failures))),
-        };
+    if job.only_check && !lowered.sure_failures.is_empty() {
+        return Err(Failure::Script(reporter(&compiler).errors(&lowered.sure_failures)));
     }
-    let executable = compiler.assemble(lowered.program);
+    let optimized = compiler.optimize(lowered.program);
+    let executable = compiler.assemble(&optimized);
     let compile_time = start.elapsed();
+    match job.explain {
+        Some(Explain::Text) => tell(&explain::text(&optimized, &compiler.sources.texts(), &job.options)),
+        Some(Explain::Dot) => tell(&explain::dot(&optimized, &compiler.sources.texts())),
+        Some(Explain::Ir) => tell(optimized.program.to_string().trim_end()),
+        None => {}
+    }
+    drop(optimized);
 
+    let console = Console { explains_plans: (job.explain == Some(Explain::Text)).then(|| reporter(&compiler)) };
     let (compiler, pool) = (Mutex::new(compiler), Pool::new(memory_limit()));
     let recorded = job.statistics.map(|_| Statistics::default());
-    let outcome = Run::new(&compiler, pool.clone(), settings, &Console)
-        .recording(recorded.as_ref())
-        .execute(&executable, job.seed);
+    let run = Run::new(&compiler, pool.clone(), settings, &console).recording(recorded.as_ref());
+    let outcome = if job.only_check { Ok(()) } else { run.execute(&executable, job.seed) };
+    drop(run);
     let reporter = reporter(&compiler.into_inner().unwrap_or_else(PoisonError::into_inner));
     if let Some((recorded, rows)) = recorded.zip(job.statistics) {
+        let (total_time, peak) = (start.elapsed(), pool.peak());
         tell(
-            &statistics::Report {
-                recorded: &recorded,
-                reporter: &reporter,
-                rows,
-                compile_time,
-                total_time: start.elapsed(),
-                peak: pool.peak(),
-            }
-            .to_string(),
+            &statistics::Report { recorded: &recorded, reporter: &reporter, rows, compile_time, total_time, peak }
+                .to_string(),
         );
     }
     match outcome {
@@ -90,7 +91,9 @@ fn memory_limit() -> usize {
     usize::try_from(total / 10 * 9).unwrap_or(usize::MAX)
 }
 
-struct Console;
+struct Console {
+    explains_plans: Option<Reporter>,
+}
 
 impl Output for Console {
     fn print(&self, text: &str) -> std::io::Result<()> {
@@ -99,5 +102,14 @@ impl Output for Console {
 
     fn warn(&self, message: &str) {
         tell(&format!("warning: {message}"));
+    }
+
+    fn planned(&self, group: &Group, plan: &Plan) {
+        // A function that `eval` has loaded since the start has no text here.
+        if let Some(reporter) = self.explains_plans.as_ref().filter(|reporter| reporter.knows(group.span()))
+            && let Some(lines) = group.describe(plan)
+        {
+            tell(&format!("Planned at run time, for {}:\n  {}", reporter.place(group.span()), lines.join("\n  ")));
+        }
     }
 }

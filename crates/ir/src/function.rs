@@ -118,6 +118,15 @@ impl Region {
         }
     }
 
+    /// Replaces each use of a value in this region and those inside it.
+    pub fn rename_uses(&mut self, rename: &impl Fn(ValueId) -> ValueId) {
+        for node in &mut self.nodes {
+            node.args.iter_mut().for_each(|arg| *arg = rename(*arg));
+            node.regions.iter_mut().for_each(|region| region.rename_uses(rename));
+        }
+        self.results.iter_mut().for_each(|result| *result = rename(*result));
+    }
+
     pub fn node_count(&self) -> usize {
         let mut count = 0;
         self.walk(&mut |_| count += 1);

@@ -6,10 +6,12 @@
 mod function;
 mod op;
 mod print;
+mod range;
 mod site;
 mod verify;
 
 pub use function::{Function, FunctionId, Node, Program, Region, ValueId, Values};
 pub use op::{Axes, Axis, Check, Merge, Op};
+pub use range::Range;
 pub use site::{Caller, Diagnostic, Site};
 pub use verify::verify;

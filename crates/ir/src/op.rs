@@ -299,6 +299,8 @@ impl PartialEq for Op {
     }
 }
 
+impl Eq for Op {}
+
 impl Hash for Op {
     fn hash<H: Hasher>(&self, state: &mut H) {
         std::mem::discriminant(self).hash(state);

@@ -182,6 +182,12 @@ impl BinaryOp {
         }
     }
 
+    /// Whether a cell costs more than reading it from memory does.
+    pub fn is_costly(self) -> bool {
+        use BinaryOp::*;
+        !(matches!(self, Add | Subtract | Multiply | Divide | Min | Max) || self.is_comparison() || self.is_logical())
+    }
+
     pub fn is_comparison(self) -> bool {
         matches!(self, Self::Less | Self::LessEqual | Self::Greater | Self::GreaterEqual | Self::Equal | Self::NotEqual)
     }

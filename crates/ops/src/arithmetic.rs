@@ -18,7 +18,10 @@ pub fn unary(pool: &Pool, op: UnaryOp, x: &Value) -> Result<Value> {
             Some(number) if op == UnaryOp::Not => (number == 0.0).into(),
             Some(number) => unary_double(op, number).into(),
             None => {
-                return Err(advise(error!(Type, "`{}` needs a number or a matrix, not {}", op.name(), x.describe()), x));
+                return Err(advise(
+                    error!(Type, "`{}` needs a number or a matrix, not {}", op.name(), x.describe()),
+                    x,
+                ));
             }
         },
     })

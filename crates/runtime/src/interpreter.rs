@@ -122,6 +122,10 @@ fn run_on_words(
             Instruction::Move { from, to } => slots[to as usize] = std::mem::take(&mut slots[from as usize]),
             Instruction::Clear(slot) => slots[slot as usize] = Value::Unset,
             Instruction::IntToDouble { from, to } => words.set_double(to, words.int(from) as f64),
+            Instruction::NumberToDouble { from, to } => {
+                words.set_double(to, slots[from as usize].number().expect("it was proved a number"))
+            }
+            Instruction::BoxDouble { from, to } => slots[to as usize] = Value::Double(words.double(from)),
             Instruction::AddInts(operands) => or_general!(words.ints(BinaryOp::Add, operands)),
             Instruction::SubtractInts(operands) => or_general!(words.ints(BinaryOp::Subtract, operands)),
             Instruction::Ints(op, operands) => or_general!(words.ints(op, operands)),

@@ -2,6 +2,7 @@
 
 mod by_name;
 mod frame;
+mod group;
 mod host;
 mod interpreter;
 mod operation;
@@ -15,6 +16,7 @@ use std::time::Instant;
 
 use ferrodml_compiler::Compiler;
 use ferrodml_compiler::bytecode::Executable;
+use ferrodml_compiler::plan::{Group, Plan};
 use ferrodml_ir::{Diagnostic, FunctionId};
 use ferrodml_kernels::Pool;
 use ferrodml_ops::Settings;
@@ -31,6 +33,9 @@ pub trait Output: Sync {
     fn print(&self, text: &str) -> std::io::Result<()>;
 
     fn warn(&self, message: &str);
+
+    /// A group has been planned for inputs that it had not seen.
+    fn planned(&self, _group: &Group, _plan: &Plan) {}
 }
 
 /// One run of a script. It uses the current rayon pool, whose threads need [`STACK_BYTES`].

@@ -1,7 +1,7 @@
 //! The general operations: everything that is not a jump or an instruction on words.
 
 use ferrodml_compiler::bytecode::{Action, Code, Operation};
-use ferrodml_ir::{Axes, Diagnostic, Op, Site};
+use ferrodml_ir::{Axes, Diagnostic, Op, Range, Site};
 use ferrodml_kernels::{Error, Result, bail, error};
 use ferrodml_ops::{Value, arithmetic, indexing};
 use smallvec::SmallVec;
@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::frame::Frame;
 use crate::host::BuiltinHost;
 use crate::interpreter::{Context, Outcome};
-use crate::parfor::{ParFor, Range};
+use crate::parfor::ParFor;
 
 const DEEPEST_CALL: usize = 10_000;
 
@@ -54,7 +54,7 @@ impl Context<'_> {
                 let outcome = self.deeper().map_err(at(site))?.call(*callee, values);
                 return outcome.map_err(|failure| Box::new(failure.called_from(name, site)));
             }
-            Action::Group(_) => unreachable!(),
+            Action::Group(group) => return self.run_group(group, values),
             Action::ParFor { body, index, merges } => {
                 let parfor = ParFor {
                     context: *self,

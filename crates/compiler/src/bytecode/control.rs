@@ -98,15 +98,16 @@ impl Emitter<'_> {
         }
     }
 
-    pub fn once(&mut self, node: &Node, loops: usize) {
+    pub fn once(&mut self, node: &Node, loops: usize, dying: &Dying) {
         let (is_done, region) = (self.new_word(), &node.regions[0]);
         let skip = self.emit(Instruction::JumpIf { test: is_done, to: 0 });
         let outs: Vec<_> = node.outs.iter().map(|&out| self.define(out)).collect();
-        let dying = self.region(region, &[]);
-        self.transfer(&self.operands(&region.results, &dying), &outs, &node.site);
+        let results = self.region(region, &[]);
+        self.transfer(&self.operands(&region.results, &results), &outs, &node.site);
         let from = self.number(1);
         self.emit(Instruction::Copy { from, to: is_done });
         self.land(skip);
+        sorted(dying).into_iter().for_each(|value| self.clear(self.place(value)));
         let owner = self.kept.len() - loops;
         self.kept[owner].extend(outs.into_iter().chain([Place::Bool(is_done)]));
     }

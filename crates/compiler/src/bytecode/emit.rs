@@ -1,16 +1,17 @@
 //! From the IR to instructions: giving each value a place, and finding its last use.
 
 use ferrodml_ir::{Function, Node, Op, Program, Region, Site, ValueId};
-use ferrodml_ops::{Facts, Type, Value};
+use ferrodml_ops::{Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Action, Address, Code, Executable, Instruction, Operand, Operation, Place, Word};
+use crate::analysis::Table;
 use crate::options::{Options, Pass};
 use crate::plan::Group;
 
 /// `facts` has a table for each function, which is empty at level 0.
-pub(crate) fn assemble(program: &Program, facts: &[Vec<Facts>], options: &Options) -> Executable {
-    let code = |(function, facts): (&Function, &Vec<Facts>)| Emitter::new(function, facts, options).function();
+pub(crate) fn assemble(program: &Program, facts: &[Table], options: &Options) -> Executable {
+    let code = |(function, facts): (&Function, &Table)| Emitter::new(function, facts, options).function();
     Executable { functions: program.functions.iter().zip(facts).map(code).collect() }
 }
 
@@ -19,7 +20,7 @@ pub(super) type Dying = FxHashSet<ValueId>;
 
 pub(super) struct Emitter<'a> {
     function: &'a Function,
-    facts: &'a [Facts],
+    facts: &'a Table,
     options: &'a Options,
     places: Vec<Option<Place>>,
     /// The word of each numeric constant, by its bits.
@@ -30,7 +31,7 @@ pub(super) struct Emitter<'a> {
 }
 
 impl<'a> Emitter<'a> {
-    fn new(function: &'a Function, facts: &'a [Facts], options: &'a Options) -> Self {
+    fn new(function: &'a Function, facts: &'a Table, options: &'a Options) -> Self {
         let code = Code { name: function.name.clone(), ..Code::default() };
         Self {
             function,
@@ -105,7 +106,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn may_be(&self, value: ValueId, types: Type) -> bool {
-        self.facts.get(value.index()).is_none_or(|facts| facts.types.may_be(types))
+        self.facts.get(value).is_none_or(|facts| facts.types.may_be(types))
     }
 
     fn node(&mut self, node: &Node, dying: &Dying, is_view: bool) {
@@ -113,7 +114,7 @@ impl<'a> Emitter<'a> {
             Op::Constant(value) => return self.places[node.outs[0].index()] = Some(self.constant(value)),
             Op::If => return self.branch(node, dying),
             Op::Loop | Op::For | Op::ParFor(_) => return self.repeat(node, dying),
-            Op::Once(loops) => return self.once(node, *loops),
+            Op::Once(loops) => return self.once(node, *loops, dying),
             Op::Call(callee) => Action::Call(*callee),
             Op::Group => Action::Group(Box::new(Group::new(self.function, node, self.options))),
             Op::Index(axes) if is_view => Action::View(*axes),
@@ -126,7 +127,7 @@ impl<'a> Emitter<'a> {
             args[0].is_last = self.options.runs(Pass::UpdateInPlace);
         }
         let outs: Vec<_> = node.outs.iter().map(|&out| self.define(out)).collect();
-        match self.on_words(&node.op, &args, &outs) {
+        match self.on_words(node, &args, &outs) {
             Some(instruction) => {
                 self.emit_for(instruction, action, &args, &outs, &node.site);
                 args.iter()
@@ -153,7 +154,7 @@ impl<'a> Emitter<'a> {
 
     pub fn types(&self, value: ValueId) -> Type {
         self.facts
-            .get(value.index())
+            .get(value)
             .filter(|_| self.options.runs(Pass::Unbox))
             .map_or(Type::ANY | Type::UNSET, |facts| facts.types)
     }
@@ -256,8 +257,9 @@ impl<'a> Emitter<'a> {
                 | (Place::Bool(from), Place::Bool(to)) => {
                     self.emit(Instruction::Copy { from, to });
                 }
+                (Place::Double(from), Place::Slot(to)) => _ = self.emit(Instruction::BoxDouble { from, to }),
                 (Place::Slot(slot), Place::Slot(to)) if from.is_last => {
-                    drop(self.emit(Instruction::Move { from: slot, to }))
+                    _ = self.emit(Instruction::Move { from: slot, to })
                 }
                 _ => self.run(Action::Transfer, &[from], &[to], site),
             }

@@ -127,6 +127,15 @@ pub enum Instruction {
         from: Word,
         to: Word,
     },
+    /// A variable that starts as the int 0 and then sums doubles lives in a slot. These two take it out and put it back.
+    NumberToDouble {
+        from: Slot,
+        to: Word,
+    },
+    BoxDouble {
+        from: Word,
+        to: Slot,
+    },
     AddInts(Words),
     SubtractInts(Words),
     Ints(BinaryOp, Words),

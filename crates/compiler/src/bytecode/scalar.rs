@@ -1,7 +1,8 @@
 //! Choosing an instruction on words for an operator whose operands are unboxed.
 
-use ferrodml_ir::{Axes, Check, Op};
+use ferrodml_ir::{Axes, Check, Node, Op};
 use ferrodml_kernels::{BinaryOp, UnaryOp};
+use ferrodml_ops::Type;
 use ferrodml_ops::primitive::Primitive;
 
 use super::emit::Emitter;
@@ -9,10 +10,16 @@ use super::{Instruction, Operand, Place, Word, Words};
 
 impl Emitter<'_> {
     /// May emit conversions that the instruction needs.
-    pub fn on_words(&mut self, op: &Op, args: &[Operand], outs: &[Place]) -> Option<Instruction> {
+    pub fn on_words(&mut self, node: &Node, args: &[Operand], outs: &[Place]) -> Option<Instruction> {
         use Place::{Bool, Double, Int, Slot};
-        let places: smallvec::SmallVec<[_; 4]> = args.iter().map(|arg| arg.place).collect();
-        Some(match (op, &places[..], outs) {
+        let mut places: smallvec::SmallVec<[_; 4]> = args.iter().map(|arg| arg.place).collect();
+        // Beside a double, or in an operator that gives one, any number counts as a double.
+        let gives_double = matches!(outs, [Double(_)]) || places.iter().any(|place| matches!(place, Double(_)));
+        let are_numbers = node.args.iter().all(|&arg| self.types(arg).is(Type::NUMBER));
+        if matches!(node.op, Op::Primitive(Primitive::Binary(_))) && gives_double && are_numbers {
+            places.iter_mut().for_each(|place| *place = self.unboxed(*place));
+        }
+        Some(match (&node.op, &places[..], outs) {
             (Op::Primitive(Primitive::Binary(op)), &[Int(a), Int(b)], &[Int(out)]) => match op {
                 BinaryOp::Add => Instruction::AddInts(Words { a, b, out }),
                 BinaryOp::Subtract => Instruction::SubtractInts(Words { a, b, out }),
@@ -50,6 +57,13 @@ impl Emitter<'_> {
             }
             _ => return None,
         })
+    }
+
+    fn unboxed(&mut self, place: Place) -> Place {
+        let Place::Slot(from) = place else { return place };
+        let to = self.new_word();
+        self.emit(Instruction::NumberToDouble { from, to });
+        Place::Double(to)
     }
 
     fn as_double(&mut self, place: Place) -> Option<Word> {

@@ -1,10 +1,182 @@
-//! Planning.
+//! Planning late. A group of primitives is planned when it first runs, from the real shapes and storage of its
+//! inputs, and the plan is cached under what it relied on.
+
+mod block;
+mod chains;
+mod describe;
+mod fusion;
+mod graph;
+mod sampling;
+mod steps;
+mod sums;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use ferrodml_ir::{Function, Node, Op, Site, ValueId};
+use ferrodml_kernels::Matrix;
+use ferrodml_ops::primitive::Primitive;
+use ferrodml_ops::{Facts, Type, Value};
+use graph::Graph;
+pub use graph::{Kind, Task};
+use smallvec::SmallVec;
+pub use steps::{Plan, Step, StepAction};
+
+use crate::analysis::memory;
+use crate::options::{Options, Pass};
+
+/// With no matrix this large, a group takes about as long as planning it would. It then runs as it was written, so a
+/// loop over small matrices of ever new sizes never plans.
+const FEWEST_PLANNED_CELLS: usize = 8192;
+const MOST_CACHED_PLANS: usize = 8;
 
 #[derive(Debug)]
-pub struct Group;
+pub struct Group {
+    members: Vec<Member>,
+    /// Values are numbered with the inputs first, and then the members.
+    input_names: Vec<Option<Arc<str>>>,
+    outputs: Vec<usize>,
+    tuning: Tuning,
+    written: Arc<Plan>,
+    plans: RwLock<VecDeque<(Key, Arc<Plan>)>>,
+}
+
+#[derive(Debug)]
+struct Member {
+    primitive: Primitive,
+    args: SmallVec<[usize; 3]>,
+    name: Option<Arc<str>>,
+    site: Site,
+}
+
+/// What the options allow a plan.
+#[derive(Clone, Copy, Debug)]
+struct Tuning {
+    sums: bool,
+    chains: bool,
+    sampling: bool,
+    fusion: bool,
+    reuse_buffers: bool,
+    fewest_cells: usize,
+}
+
+/// The kinds of the inputs, and whether the plan may assume anything of their cells.
+type Key = (SmallVec<[Kind; 8]>, bool);
+
+/// Where a plan came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    Known,
+    First,
+    /// Planned again, for other inputs.
+    Again,
+}
 
 impl Group {
-    pub fn new(_: &ferrodml_ir::Function, _: &ferrodml_ir::Node, _: &crate::Options) -> Self {
-        Self
+    pub fn new(function: &Function, node: &Node, options: &Options) -> Self {
+        let region = &node.regions[0];
+        let values: Vec<_> =
+            region.params.iter().copied().chain(region.nodes.iter().map(|member| member.outs[0])).collect();
+        let number =
+            |value: &ValueId| values.iter().position(|own| own == value).expect("a group reads only its own values");
+        let member = |node: &Node| {
+            let Op::Primitive(primitive) = node.op else { unreachable!("a group holds only primitives") };
+            let name = function.value_name(node.outs[0]).cloned();
+            Member { primitive, args: node.args.iter().map(number).collect(), name, site: node.site.clone() }
+        };
+        let members: Vec<_> = region.nodes.iter().map(member).collect();
+        let outputs: Vec<_> = region.results.iter().map(number).collect();
+        let tuning = Tuning {
+            sums: options.runs(Pass::SumProduct),
+            chains: options.runs(Pass::Chains),
+            sampling: options.runs(Pass::Sampling),
+            fusion: options.runs(Pass::Fusion),
+            reuse_buffers: options.runs(Pass::ReuseBuffers),
+            fewest_cells: if options.plans_tiny_work { 0 } else { FEWEST_PLANNED_CELLS },
+        };
+        let input_names = region.params.iter().map(|&param| function.value_name(param).cloned()).collect();
+        let written = Arc::new(Plan::as_written(region.params.len(), &members, &outputs));
+        Self { members, input_names, outputs, tuning, written, plans: RwLock::default() }
+    }
+
+    /// Sets what explanations call the inputs and the members.
+    pub(crate) fn name_values(&mut self, inputs: Vec<String>, members: impl Iterator<Item = String>) {
+        self.input_names = inputs.into_iter().map(|name| Some(name.into())).collect();
+        self.members.iter_mut().zip(members).for_each(|(member, name)| member.name = Some(name.into()));
+    }
+
+    /// Where the group starts in the script.
+    pub fn span(&self) -> ferrodml_syntax::Span {
+        self.members[0].site.span
+    }
+
+    /// The place in the script of the operator that a step comes from.
+    pub fn site(&self, step: &Step) -> &Site {
+        &self.members[step.origin].site
+    }
+
+    /// The plan for these inputs. Only with `may_assume` does it rely on what a [`Task::Require`] step has to check.
+    pub fn plan(&self, inputs: &[Value], may_assume: bool) -> (Arc<Plan>, Freshness) {
+        let written = || (self.written.clone(), Freshness::Known);
+        let longest = inputs.iter().filter_map(Value::shape).map(|shape| shape.rows.max(shape.cols)).max().unwrap_or(0);
+        if longest * longest < self.tuning.fewest_cells {
+            return written();
+        }
+        let Some(kinds) = inputs.iter().map(Kind::of).collect() else { return written() };
+        let key: Key = (kinds, may_assume);
+        if let Some((_, plan)) =
+            self.plans.read().unwrap_or_else(PoisonError::into_inner).iter().find(|(own, _)| *own == key)
+        {
+            return (plan.clone(), Freshness::Known);
+        }
+        let fresh = self.make_plan(&key.0, may_assume).map(Arc::new);
+        let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
+        let freshness = match fresh {
+            None => Freshness::Known,
+            Some(_) if plans.iter().all(|(_, plan)| Arc::ptr_eq(plan, &self.written)) => Freshness::First,
+            Some(_) => Freshness::Again,
+        };
+        let plan = fresh.unwrap_or_else(|| self.written.clone());
+        plans.truncate(MOST_CACHED_PLANS - 1);
+        plans.push_front((key, plan.clone()));
+        (plan, freshness)
+    }
+
+    /// The plan that a run is expected to make, if the facts give every shape.
+    pub fn expected_plan(&self, inputs: &[&Facts]) -> Option<Arc<Plan>> {
+        let kind = |facts: &&Facts| match facts.shape().filter(|_| facts.is(Type::MATRIX)) {
+            Some(shape) => Some(Kind::Matrix { shape, nonzeros: memory::sparse_nonzeros(shape, facts.density) }),
+            None => facts.is(Type::NUMBER).then_some(Kind::Scalar),
+        };
+        let kinds: Vec<_> = inputs.iter().map(kind).collect::<Option<_>>()?;
+        Some(self.make_plan(&kinds, true).map_or_else(|| self.written.clone(), Arc::new))
+    }
+
+    /// Nothing if the work is small, or if an operator is going to fail: as written, it fails in its turn.
+    fn make_plan(&self, inputs: &[Kind], may_assume: bool) -> Option<Plan> {
+        let mut graph = Graph::of(inputs, &self.members, &self.outputs)
+            .filter(|graph| graph.most_cells() >= self.tuning.fewest_cells)?;
+        let rewrites = [
+            (self.tuning.sums, sums::rewrite as fn(&Graph) -> Graph),
+            (self.tuning.chains, chains::rewrite),
+            (self.tuning.sampling, sampling::rewrite),
+        ];
+        for (_, rewrite) in rewrites.into_iter().filter(|&(is_on, _)| is_on && may_assume) {
+            graph = rewrite(&graph);
+        }
+        Some(fusion::plan(graph, self.tuning))
+    }
+}
+
+impl Kind {
+    fn of(value: &Value) -> Option<Self> {
+        match value {
+            Value::Matrix(Matrix::Dense(dense)) => Some(Self::Matrix { shape: dense.shape(), nonzeros: None }),
+            // Rounded, so that a count that drifts from round to round needs no new plan.
+            Value::Matrix(Matrix::Sparse(sparse)) => {
+                Some(Self::Matrix { shape: sparse.shape(), nonzeros: Some(sparse.nonzeros().next_power_of_two()) })
+            }
+            _ => value.number().map(|_| Self::Scalar),
+        }
     }
 }

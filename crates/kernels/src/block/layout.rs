@@ -151,7 +151,7 @@ impl Layout {
         let work = self.rows.saturating_mul(row_cost);
         let tasks = (work / (2 * TASK_CELLS)).min(work / (32 * partial_cells).max(1)).clamp(1, MOST_TASKS);
         // A power of two divides evenly among the usual numbers of cores.
-        self.task_rows = self.rows.div_ceil(1 << tasks.ilog2());
+        self.task_rows = self.rows.div_ceil(1 << tasks.ilog2()).max(least_rows);
         let tile_rows = (TILE_CELLS / widest).min(PRODUCT_TILE_CELLS / widest_factor).max(least_rows);
         self.tile_rows = (if tile_rows > 4 { tile_rows / 4 * 4 } else { tile_rows }).min(self.task_rows);
     }

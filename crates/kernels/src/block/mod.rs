@@ -73,6 +73,16 @@ pub enum Output {
     Cross { left: Source, right: Source },
 }
 
+impl Program {
+    /// Whether every tile needs all of an input, which therefore must not be overwritten.
+    pub fn reads_whole(&self, input: usize) -> bool {
+        let is_factor = |op| matches!(op, StepOp::Product { right, .. } if right == input);
+        self.steps
+            .iter()
+            .any(|step| is_factor(step.op) || step.op.sources().any(|source| source == Source::Side(input)))
+    }
+}
+
 impl StepOp {
     fn sources(self) -> impl Iterator<Item = Source> {
         let sources = match self {

@@ -16,6 +16,7 @@ mod neighbors;
 mod neural;
 mod parameter_server;
 mod printing;
+mod product_diagonal;
 mod random;
 mod reshaping;
 mod selecting;
@@ -24,6 +25,8 @@ mod storage;
 mod tensors;
 mod transforms;
 mod trees;
+
+pub use product_diagonal::PRODUCT_DIAGONAL;
 
 use crate::Builtin;
 

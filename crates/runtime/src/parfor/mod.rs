@@ -1,16 +1,14 @@
 //! Running the iterations of a `parfor` side by side, on the threads that the kernels use.
 
 mod merge;
-mod range;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use ferrodml_compiler::bytecode::{Address, Code, Operand, Place, Word};
-use ferrodml_ir::{Diagnostic, Merge, Site};
+use ferrodml_ir::{Diagnostic, Merge, Range, Site};
 use ferrodml_ops::Value;
 use merge::OrderedSums;
-pub(crate) use range::Range;
 use rayon::prelude::*;
 
 use crate::frame::Frame;

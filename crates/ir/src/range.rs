@@ -4,8 +4,8 @@ use ferrodml_kernels::{Result, error};
 use ferrodml_ops::Value;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Range {
-    first: i64,
+pub struct Range {
+    pub first: i64,
     step: i64,
     pub rounds: u64,
 }

@@ -1,0 +1,88 @@
+//! Needless casts, and single cells as scalars.
+
+use ferrodml_ir::{Axes, Op, ValueId, Values};
+use ferrodml_kernels::aggregate::{Aggregate, Over};
+use ferrodml_kernels::{BinaryOp, Shape, UnaryOp};
+use ferrodml_ops::Type;
+use ferrodml_ops::primitive::Primitive;
+
+use super::Rule;
+use crate::optimize::editor::builtin;
+use crate::optimize::simplify::Simplifier;
+
+pub(super) const RULES: &[(&str, Rule)] = &[
+    ("cast-to-own-type", cast_to_own_type),
+    ("scalar-round-trip", scalar_round_trip),
+    ("matrix-round-trip", matrix_round_trip),
+    ("cell-read", cell_read),
+    ("cell-arithmetic", cell_arithmetic),
+    ("cell-write", cell_write),
+];
+
+/// A cast or check does nothing to a value that has its type already.
+fn cast_to_own_type(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let types = match op {
+        Op::Check(check) => check.accepted(),
+        _ if op.is_builtin("as.integer") => Type::INT,
+        _ if op.is_builtin("as.double") => Type::DOUBLE,
+        _ if op.is_builtin("as.logical") => Type::BOOL,
+        _ => return None,
+    };
+    walk.is(args[0], types).then_some(args[0])
+}
+
+/// `as.scalar(as.matrix(x))` is `x` as a double: a cell has no other type. So are its extremes.
+fn scalar_round_trip(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let gives_the_cell = op.is_builtin("as.scalar")
+        || matches!(op, Op::Primitive(Primitive::Aggregate(Aggregate::Min | Aggregate::Max, Over::All)));
+    let number = wrapped_number(walk, args[0]).filter(|_| gives_the_cell)?;
+    Some(walk.build(builtin("as.double"), &[number]))
+}
+
+/// `as.matrix(as.scalar(X))` is `X`, but only if `X` is known to be 1 x 1: otherwise the cast must fail.
+fn matrix_round_trip(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let matrix =
+        walk.operand_of(args[0], |inner| op.is_builtin("as.matrix") && inner.is_builtin("as.scalar"), Type::MATRIX)?;
+    (walk.facts(matrix).shape() == Some(Shape::new(1, 1))).then_some(matrix)
+}
+
+/// `X[i, j]` is its cell, wrapped. The wrapping goes once nothing needs a matrix.
+fn cell_read(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let cell =
+        (matches!(op, Op::Index(Axes::CELL)) && walk.is(args[0], Type::MATRIX)).then(|| walk.build(Op::Cell, args))?;
+    Some(walk.build(builtin("as.matrix"), &[cell]))
+}
+
+/// An operator on wrapped numbers is the operator on doubles, wrapped. Not so `round`, which treats a scalar NaN apart,
+/// nor those whose vector form may differ in the last bit.
+fn cell_arithmetic(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let is_same_on_scalars = match op {
+        Op::Primitive(Primitive::Unary(op)) => {
+            !matches!(op, UnaryOp::Round | UnaryOp::Exp | UnaryOp::Log | UnaryOp::Tanh)
+        }
+        Op::Primitive(Primitive::Binary(op)) => *op != BinaryOp::Power || walk.facts(args[1]).number() == Some(2.0),
+        _ => false,
+    };
+    if !is_same_on_scalars || args.iter().all(|&arg| walk.is(arg, Type::NUMBER)) {
+        return None;
+    }
+    let numbers: Values = args
+        .iter()
+        .map(|&arg| if walk.is(arg, Type::NUMBER) { Some(arg) } else { wrapped_number(walk, arg) })
+        .collect::<Option<_>>()?;
+    let doubles: Values = numbers.into_iter().map(|number| walk.build(builtin("as.double"), &[number])).collect();
+    let result = walk.build(op.clone(), &doubles);
+    Some(walk.build(builtin("as.matrix"), &[result]))
+}
+
+/// Writing a wrapped number into one cell of a matrix is writing the number.
+fn cell_write(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<ValueId> {
+    let (Op::Assign(Axes::CELL), &[target, row, col, content]) = (op, args) else { return None };
+    let number = wrapped_number(walk, content).filter(|_| walk.is(target, Type::MATRIX))?;
+    Some(walk.build(op.clone(), &[target, row, col, number]))
+}
+
+/// The `x` of `as.matrix(x)`.
+fn wrapped_number(walk: &Simplifier, value: ValueId) -> Option<ValueId> {
+    walk.operand_of(value, |op| op.is_builtin("as.matrix"), Type::NUMBER)
+}

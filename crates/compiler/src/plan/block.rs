@@ -1,0 +1,67 @@
+//! Writing the vertices that share a pass as a block program.
+
+use ferrodml_kernels::aggregate::Over;
+use ferrodml_kernels::block::{self, Output, Program, Source, StepOp};
+use ferrodml_ops::primitive::Primitive;
+use smallvec::SmallVec;
+
+use super::fusion::Role;
+use super::graph::{Graph, Task};
+use super::steps::{Step, StepAction};
+
+/// Each of `members` has a role, and comes after those that it reads.
+pub(super) fn step(graph: &Graph, roles: &[Option<Role>], readers: &[SmallVec<[usize; 2]>], members: &[usize]) -> Step {
+    let (mut program, mut inputs, mut made, mut outs) = (Program::default(), Vec::new(), Vec::new(), Vec::new());
+    for &id in members {
+        let (vertex, role) = (&graph[id], roles[id].expect("a member has a role"));
+        let mut source = |position: usize| {
+            let arg = vertex.args[position];
+            if let Some(step) = made.iter().position(|&own| own == arg) {
+                return Source::Step(step);
+            }
+            let input = inputs.iter().position(|&own| own == arg).unwrap_or_else(|| {
+                inputs.push(arg);
+                inputs.len() - 1
+            });
+            if role.follows[position] { Source::Rows(input) } else { Source::Side(input) }
+        };
+        let sources: SmallVec<[_; 3]> = (0..vertex.args.len()).map(&mut source).collect();
+        program.rows = role.rows;
+        let output = match translate(vertex.task, &sources) {
+            Ok(op) => {
+                program.steps.push(block::Step { op, width: vertex.kind.shape().map_or(1, |shape| shape.cols) });
+                made.push(id);
+                let is_read_outside =
+                    graph.outputs.contains(&id) || readers[id].iter().any(|reader| !members.contains(reader));
+                is_read_outside.then_some(Output::Rows { step: made.len() - 1, reuse: None })
+            }
+            Err(sink) => Some(sink),
+        };
+        outs.extend(output.map(|_| id));
+        program.outputs.extend(output);
+    }
+    Step::new(
+        StepAction::Block { program, members: members.to_vec() },
+        &inputs,
+        outs,
+        graph[members[members.len() - 1]].origin,
+    )
+}
+
+/// A step, or else an output.
+fn translate(task: Task, sources: &[Source]) -> Result<StepOp, Output> {
+    let Task::Primitive(primitive) = task else { unreachable!("only primitives have roles") };
+    match (primitive, sources) {
+        (Primitive::Unary(op), &[a]) => Ok(StepOp::Unary(op, a)),
+        (Primitive::Binary(op), &[a, b]) => Ok(StepOp::Binary(op, a, b)),
+        (Primitive::Select, &[test, yes, no]) => Ok(StepOp::Select(test, yes, no)),
+        (Primitive::Aggregate(aggregate, Over::Rows), &[a]) => Ok(StepOp::RowAggregate(aggregate, a)),
+        (Primitive::Aggregate(aggregate, Over::All), &[a]) => Err(Output::Total(aggregate, a)),
+        (Primitive::Aggregate(aggregate, Over::Columns), &[a]) => Err(Output::Columns(aggregate, a)),
+        (Primitive::Product([false, transposed]), &[left, Source::Side(right)]) => {
+            Ok(StepOp::Product { left, right, transposed })
+        }
+        (Primitive::Product([true, false]), &[left, right]) => Err(Output::Cross { left, right }),
+        _ => unreachable!("`{primitive}` has no role in this form"),
+    }
+}

@@ -1,0 +1,107 @@
+//! A plan in words, for `--explain` and `--stats`.
+
+use std::fmt::{self, Display};
+
+use ferrodml_kernels::Bytes;
+use ferrodml_kernels::block::Output;
+
+use super::graph::{Graph, Kind, Task};
+use super::{Group, Plan, Step, StepAction};
+use crate::analysis::memory::matrix_bytes;
+use crate::explain::application;
+
+impl Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Input => f.write_str("input"),
+            Self::Int(size) => size.fmt(f),
+            Self::Primitive(primitive) => primitive.fmt(f),
+            Self::Require => f.write_str("require"),
+            Self::Sample => f.write_str("product_at_nonzeros"),
+            Self::Gather => f.write_str("cells_at_nonzeros"),
+            Self::Scatter => f.write_str("with_nonzeros"),
+        }
+    }
+}
+
+impl Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Scalar => f.write_str("scalar"),
+            Self::Entries => f.write_str("one cell for each non-zero"),
+            Self::Matrix { shape, nonzeros } => {
+                write!(
+                    f,
+                    "{shape}, {}, {}",
+                    if nonzeros.is_some() { "sparse" } else { "dense" },
+                    Bytes(matrix_bytes(shape, self.density()))
+                )
+            }
+        }
+    }
+}
+
+impl Plan {
+    /// The name of a step in statistics.
+    pub fn name_of(&self, step: &Step) -> String {
+        match (&step.action, &self.graph) {
+            (StepAction::Task(Task::Int(_)), _) => "size".into(),
+            (StepAction::Task(task), _) => task.to_string(),
+            (StepAction::Block { members, .. }, graph) => {
+                let names: Vec<_> =
+                    graph.iter().flat_map(|graph| members.iter().map(|&id| graph[id].task.to_string())).collect();
+                if let [only] = &names[..] { only.clone() } else { format!("fused({})", names.join(", ")) }
+            }
+        }
+    }
+}
+
+impl Group {
+    /// A line for each step and for each operator of a fused one; nothing for a group that runs as written.
+    pub fn describe(&self, plan: &Plan) -> Option<Vec<String>> {
+        let graph = plan.graph.as_ref()?;
+        let line = |id: usize| {
+            let args: Vec<_> = graph[id].args.iter().map(|&arg| self.label(graph, arg)).collect();
+            match graph[id].task {
+                Task::Require if graph[graph[id].args[0]].kind != Kind::Scalar => {
+                    format!("require that {} is finite", args[0])
+                }
+                Task::Require => format!("require {}", args[0]),
+                Task::Int(size) => format!("{} = {size}", self.label(graph, id)),
+                task => format!("{} = {}", self.label(graph, id), application(&task.to_string(), &args)),
+            }
+        };
+        let mut lines = Vec::new();
+        for step in &plan.steps {
+            let StepAction::Block { program, members } = &step.action else {
+                lines.push(format!("{}  # {}", line(step.outs[0]), graph[step.outs[0]].kind));
+                continue;
+            };
+            lines.push(format!("{} pass over {} rows:", if members.len() > 1 { "fused" } else { "one" }, program.rows));
+            lines.extend(members.iter().map(|&id| {
+                match step.outs.iter().position(|&out| out == id).map(|at| program.outputs[at]) {
+                    Some(Output::Rows { reuse: Some(input), .. }) => {
+                        format!("  {}  # {}, over {}", line(id), graph[id].kind, self.label(graph, step.args[input].0))
+                    }
+                    Some(_) => format!("  {}  # {}", line(id), graph[id].kind),
+                    None => format!("  {}", line(id)),
+                }
+            }));
+        }
+        lines.extend((!graph.rules.is_empty()).then(|| format!("rewrites: {}", graph.rules.join(", "))));
+        Some(lines)
+    }
+
+    /// The user's name of a vertex, if it has one.
+    fn label(&self, graph: &Graph, id: usize) -> String {
+        let vertex = &graph[id];
+        let is_member =
+            || !graph.vertices[id + 1..].iter().any(|later| later.origin == vertex.origin && later.args.contains(&id));
+        let name = if vertex.task == Task::Input {
+            self.input_names[id].as_ref()
+        } else {
+            self.members[vertex.origin].name.as_ref().filter(|_| is_member())
+        };
+        name.map_or_else(|| format!("_{id}"), ToString::to_string)
+    }
+}

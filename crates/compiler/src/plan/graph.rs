@@ -1,0 +1,263 @@
+//! A group as a graph whose every shape is known.
+
+use ferrodml_kernels::aggregate::Over;
+use ferrodml_kernels::{BinaryOp, Shape, cellwise, product};
+use ferrodml_ops::primitive::Primitive;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Member;
+
+pub(super) type Args = SmallVec<[usize; 3]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Task {
+    Input,
+    Int(usize),
+    Primitive(Primitive),
+    /// Abandons the plan unless its argument is true, or is a matrix of finite cells.
+    Require,
+    /// Of a sparse pattern, `u` and `v`: the cells of `u %*% t(v)` at the pattern's positions, as a column.
+    /// This and the next two abandon the plan if the pattern turns out to be dense.
+    Sample,
+    /// Of a pattern and a matrix: the matrix's cells at those positions.
+    Gather,
+    /// Of a pattern and such a column: the sparse matrix with those cells.
+    Scatter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Scalar,
+    /// With an estimate of the non-zeros, if it may be stored sparse. Any storage runs correctly under any plan.
+    Matrix {
+        shape: Shape,
+        nonzeros: Option<usize>,
+    },
+    /// A column with a cell for each stored position of a sparse matrix.
+    Entries,
+}
+
+impl Kind {
+    pub fn shape(self) -> Option<Shape> {
+        match self {
+            Self::Matrix { shape, .. } => Some(shape),
+            Self::Scalar | Self::Entries => None,
+        }
+    }
+
+    pub fn is_sparse(self) -> bool {
+        matches!(self, Self::Matrix { nonzeros: Some(_), .. })
+    }
+
+    pub fn is_dense(self) -> bool {
+        matches!(self, Self::Matrix { nonzeros: None, .. })
+    }
+
+    pub fn cells(self) -> usize {
+        self.shape().map_or(0, Shape::cells)
+    }
+
+    pub fn stored(self) -> f64 {
+        match self {
+            Self::Matrix { nonzeros: Some(nonzeros), shape } => nonzeros.min(shape.cells()) as f64,
+            _ => self.cells() as f64,
+        }
+    }
+
+    pub fn density(self) -> f64 {
+        self.stored() / self.cells().max(1) as f64
+    }
+
+    #[must_use]
+    pub fn transposed_if(self, transposed: bool) -> Self {
+        match self {
+            Self::Matrix { shape, nonzeros } if transposed => Self::Matrix { shape: shape.transposed(), nonzeros },
+            _ => self,
+        }
+    }
+
+    fn dense(shape: Shape) -> Self {
+        Self::Matrix { shape, nonzeros: None }
+    }
+
+    /// The kind of a product, if the shapes fit.
+    pub(super) fn times(self, right: Self) -> Option<Self> {
+        let (left_shape, right_shape) = (self.shape()?, right.shape()?);
+        let shape = product::result_shape(left_shape, right_shape).ok()?;
+        let density = 1.0 - (1.0 - self.density() * right.density()).powf(left_shape.cols as f64);
+        Some(Self::Matrix { shape, nonzeros: crate::analysis::memory::sparse_nonzeros(shape, density) })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Vertex {
+    pub task: Task,
+    pub args: Args,
+    pub kind: Kind,
+    /// The member that it is, or was rewritten from.
+    pub origin: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Graph {
+    /// The inputs come first, and each other vertex after its arguments.
+    pub vertices: Vec<Vertex>,
+    pub outputs: Vec<usize>,
+    /// The rules that have fired.
+    pub rules: Vec<&'static str>,
+    /// The origin of the vertices that are added next.
+    origin: usize,
+    known: FxHashMap<(Task, Args), usize>,
+}
+
+impl std::ops::Index<usize> for Graph {
+    type Output = Vertex;
+
+    fn index(&self, id: usize) -> &Vertex {
+        &self.vertices[id]
+    }
+}
+
+impl Graph {
+    /// Nothing if an operator's operands do not fit.
+    pub fn of(inputs: &[Kind], members: &[Member], outputs: &[usize]) -> Option<Self> {
+        let vertices =
+            inputs.iter().map(|&kind| Vertex { task: Task::Input, args: Args::new(), kind, origin: 0 }).collect();
+        let (mut graph, mut ids) = (Self { vertices, ..Self::default() }, (0..inputs.len()).collect::<Vec<_>>());
+        for (origin, member) in members.iter().enumerate() {
+            graph.origin = origin;
+            let args: Args = member.args.iter().map(|&arg| ids[arg]).collect();
+            graph.kind_of(member.primitive, &args)?;
+            ids.push(graph.primitive(member.primitive, &args));
+        }
+        graph.outputs = outputs.iter().map(|&output| ids[output]).collect();
+        Some(graph.pruned())
+    }
+
+    pub fn most_cells(&self) -> usize {
+        self.vertices.iter().map(|vertex| vertex.kind.cells()).max().unwrap_or(0)
+    }
+
+    /// Adds an operator whose operands fit. A size is known already, and needs no matrix.
+    pub fn primitive(&mut self, primitive: Primitive, args: &[usize]) -> usize {
+        match (primitive, self[args[0]].kind.shape()) {
+            (Primitive::Extent(extent), Some(shape)) => self.add(Task::Int(extent.of(shape)), &[], Kind::Scalar),
+            _ => self.add(Task::Primitive(primitive), args, self.kind_of(primitive, args).expect("the operands fit")),
+        }
+    }
+
+    /// Equal vertices are shared.
+    pub fn add(&mut self, task: Task, args: &[usize], kind: Kind) -> usize {
+        *self.known.entry((task, args.into())).or_insert_with(|| {
+            self.vertices.push(Vertex { task, args: args.into(), kind, origin: self.origin });
+            self.vertices.len() - 1
+        })
+    }
+
+    pub fn require(&mut self, id: usize) {
+        self.add(Task::Require, &[id], Kind::Scalar);
+    }
+
+    pub fn transposed_if(&mut self, transposed: bool, id: usize) -> usize {
+        if transposed { self.primitive(Primitive::Transpose, &[id]) } else { id }
+    }
+
+    pub fn fired(&mut self, rule: &'static str) {
+        if !self.rules.contains(&rule) {
+            self.rules.push(rule);
+        }
+    }
+
+    /// For each vertex, those that read it, once for each mention.
+    pub fn readers(&self) -> Vec<SmallVec<[usize; 2]>> {
+        let mut readers = vec![SmallVec::new(); self.vertices.len()];
+        self.vertices
+            .iter()
+            .enumerate()
+            .for_each(|(id, vertex)| vertex.args.iter().for_each(|&arg| readers[arg].push(id)));
+        readers
+    }
+
+    /// A copy in which `rewrite` may replace each vertex. It gets the copy so far, the vertex, and the new id of each
+    /// vertex before it.
+    pub fn rebuilt(&self, rewrite: impl FnMut(&mut Self, usize, &[usize]) -> Option<usize>) -> Self {
+        self.copied(|_| true, rewrite).pruned()
+    }
+
+    fn pruned(&self) -> Self {
+        let mut is_needed: Vec<_> =
+            self.vertices.iter().map(|vertex| matches!(vertex.task, Task::Input | Task::Require)).collect();
+        self.outputs.iter().for_each(|&output| is_needed[output] = true);
+        for (id, vertex) in self.vertices.iter().enumerate().rev() {
+            if is_needed[id] {
+                vertex.args.iter().for_each(|&arg| is_needed[arg] = true);
+            }
+        }
+        self.copied(|id| is_needed[id], |_, _, _| None)
+    }
+
+    fn copied(
+        &self,
+        is_kept: impl Fn(usize) -> bool,
+        mut rewrite: impl FnMut(&mut Self, usize, &[usize]) -> Option<usize>,
+    ) -> Self {
+        let vertices: Vec<_> = self.vertices.iter().take_while(|vertex| vertex.task == Task::Input).cloned().collect();
+        let mut ids: Vec<_> = (0..vertices.len()).collect();
+        let mut copy = Self { vertices, rules: self.rules.clone(), ..Self::default() };
+        for (id, vertex) in self.vertices.iter().enumerate().skip(ids.len()) {
+            copy.origin = vertex.origin;
+            let new_id = is_kept(id).then(|| {
+                rewrite(&mut copy, id, &ids).unwrap_or_else(|| {
+                    copy.add(vertex.task, &vertex.args.iter().map(|&arg| ids[arg]).collect::<Args>(), vertex.kind)
+                })
+            });
+            ids.push(new_id.unwrap_or(usize::MAX));
+        }
+        copy.outputs = self.outputs.iter().map(|&output| ids[output]).collect();
+        copy
+    }
+
+    fn kind_of(&self, primitive: Primitive, args: &[usize]) -> Option<Kind> {
+        let kinds: SmallVec<[_; 3]> = args.iter().map(|&arg| self[arg].kind).collect();
+        let first = kinds[0];
+        Some(match primitive {
+            Primitive::Unary(_) | Primitive::Binary(_) | Primitive::Select
+                if kinds.iter().all(|kind| kind.shape().is_none()) =>
+            {
+                if kinds.contains(&Kind::Entries) {
+                    Kind::Entries
+                } else {
+                    Kind::Scalar
+                }
+            }
+            Primitive::Unary(op) if op.keeps_zeros() => first,
+            Primitive::Unary(_) => Kind::dense(first.shape()?),
+            Primitive::Binary(op) => binary_kind(op, first, kinds[1])?,
+            Primitive::Select => {
+                let shape = cellwise::select_shape(kinds.iter().filter_map(|kind| kind.shape())).ok()?;
+                kinds.iter().copied().find(|kind| kind.is_sparse()).unwrap_or(Kind::dense(shape))
+            }
+            Primitive::Aggregate(_, Over::All) | Primitive::Extent(_) => first.shape().map(|_| Kind::Scalar)?,
+            Primitive::Aggregate(_, Over::Rows) => Kind::dense(Shape::new(first.shape()?.rows, 1)),
+            Primitive::Aggregate(_, Over::Columns) => Kind::dense(Shape::new(1, first.shape()?.cols)),
+            Primitive::Product([left, right]) => first.transposed_if(left).times(kinds[1].transposed_if(right))?,
+            Primitive::Transpose => first.shape().map(|_| first.transposed_if(true))?,
+        })
+    }
+}
+
+/// The values of scalars are not known to a plan, so with one a sparse matrix may always stay sparse.
+fn binary_kind(op: BinaryOp, a: Kind, b: Kind) -> Option<Kind> {
+    const NARROW: usize = 32;
+    let shape = match (a.shape(), b.shape()) {
+        (Some(a), Some(b)) => cellwise::broadcast_shape(op, a, b).ok()?,
+        (a, b) => a.or(b)?,
+    };
+    let whole = || [a, b].into_iter().filter(|kind| kind.shape() == Some(shape));
+    // Beside a dense matrix, expanding a sparse one adds little to the work, unless its zeros would absorb that.
+    let absorbs = matches!(op, BinaryOp::Multiply | BinaryOp::Divide | BinaryOp::And) && shape.cols > NARROW;
+    let is_dense = whole().any(Kind::is_dense) && !absorbs;
+    let sparse = whole().filter(|kind| kind.is_sparse() && !is_dense).max_by(|a, b| a.stored().total_cmp(&b.stored()));
+    Some(sparse.unwrap_or(Kind::dense(shape)))
+}

@@ -1,0 +1,82 @@
+//! A plan: steps on numbered registers, each of which is emptied at its last use.
+
+use ferrodml_kernels::block::{Output, Program};
+
+use super::Member;
+use super::graph::{Graph, Task};
+
+#[derive(Debug)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// The group's inputs are in the first ones.
+    pub registers: usize,
+    pub outputs: Vec<usize>,
+    /// After this many steps the plan can no longer be abandoned.
+    pub doubtful_steps: usize,
+    /// What was planned, for explaining it; nothing if the group runs as written.
+    pub(super) graph: Option<Graph>,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub action: StepAction,
+    /// Each register, and whether this is its last use.
+    pub args: Vec<(usize, bool)>,
+    pub outs: Vec<usize>,
+    pub(super) origin: usize,
+}
+
+#[derive(Debug)]
+pub enum StepAction {
+    Task(Task),
+    Block { program: Program, members: Vec<usize> },
+}
+
+impl Step {
+    pub(super) fn new(action: StepAction, args: &[usize], outs: Vec<usize>, origin: usize) -> Self {
+        Self { action, args: args.iter().map(|&arg| (arg, false)).collect(), outs, origin }
+    }
+
+    /// Lets each output that is cut by rows overwrite an input of its shape that the block is the last to read.
+    fn reuse_buffers(&mut self, graph: &Graph) {
+        let StepAction::Block { program, .. } = &mut self.action else { return };
+        let mut free: Vec<_> =
+            (0..self.args.len()).filter(|&input| self.args[input].1 && !program.reads_whole(input)).collect();
+        for (output, &out) in program.outputs.iter_mut().zip(&self.outs) {
+            if let Output::Rows { reuse, .. } = output {
+                *reuse = free
+                    .iter()
+                    .position(|&input| graph[self.args[input].0].kind == graph[out].kind)
+                    .map(|at| free.remove(at));
+            }
+        }
+    }
+}
+
+impl Plan {
+    pub(super) fn as_written(inputs: usize, members: &[Member], outputs: &[usize]) -> Self {
+        let step = |(origin, member): (usize, &Member)| {
+            Step::new(StepAction::Task(Task::Primitive(member.primitive)), &member.args, vec![inputs + origin], origin)
+        };
+        Self::of_steps(members.iter().enumerate().map(step).collect(), inputs + members.len(), outputs)
+    }
+
+    pub(super) fn new(steps: Vec<Step>, graph: Graph, reuses_buffers: bool) -> Self {
+        let mut plan = Self::of_steps(steps, graph.vertices.len(), &graph.outputs);
+        plan.steps.iter_mut().filter(|_| reuses_buffers).for_each(|step| step.reuse_buffers(&graph));
+        Self { graph: Some(graph), ..plan }
+    }
+
+    fn of_steps(mut steps: Vec<Step>, registers: usize, outputs: &[usize]) -> Self {
+        let mut is_needed = vec![false; registers];
+        outputs.iter().for_each(|&output| is_needed[output] = true);
+        for (register, is_last) in steps.iter_mut().rev().flat_map(|step| step.args.iter_mut().rev()) {
+            *is_last = !std::mem::replace(&mut is_needed[*register], true);
+        }
+        let may_abandon = |step: &Step| {
+            matches!(step.action, StepAction::Task(Task::Require | Task::Sample | Task::Gather | Task::Scatter))
+        };
+        let doubtful_steps = steps.iter().rposition(may_abandon).map_or(0, |last| last + 1);
+        Self { steps, registers, outputs: outputs.to_vec(), doubtful_steps, graph: None }
+    }
+}
