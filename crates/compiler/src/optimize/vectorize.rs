@@ -109,9 +109,13 @@ impl Vectorizer<'_> {
     fn node(&mut self, node: &Node) -> Option<()> {
         let site = &node.site;
         match (&node.op, &node.args[..]) {
-            (Op::Constant(_) | Op::Primitive(_) | Op::Cell, args) if !args.iter().any(|&arg| self.changes(arg)) => {
+            (op, args) if is_repeatable(op) && !args.iter().any(|&arg| self.changes(arg)) => {
                 let copy = self.copies.copy(node, &mut |value| self.editor.twin(value));
                 self.editor.nodes.push(copy);
+            }
+            (op, &[number]) if op.is_builtin("as.double") => {
+                let column = self.operand(number, site)?;
+                self.columns.insert(node.outs[0], column);
             }
             (Op::Cell, &[matrix, row, col]) => {
                 let (line, source) = self.line(matrix, row, col)?;
@@ -189,6 +193,10 @@ impl Vectorizer<'_> {
     fn as_line(&mut self, vector: ValueId, line: Line, site: &Site) -> ValueId {
         if line.is_column { vector } else { self.editor.emit(Op::Primitive(Primitive::Transpose), &[vector], site) }
     }
+}
+
+fn is_repeatable(op: &Op) -> bool {
+    matches!(op, Op::Constant(_) | Op::Primitive(_) | Op::Cell) || op.is_builtin("as.double")
 }
 
 fn axes(line: Line) -> Axes {

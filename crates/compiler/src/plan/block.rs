@@ -33,7 +33,7 @@ pub(super) fn step(graph: &Graph, roles: &[Option<Role>], readers: &[SmallVec<[u
                 made.push(id);
                 let is_read_outside =
                     graph.outputs.contains(&id) || readers[id].iter().any(|reader| !members.contains(reader));
-                is_read_outside.then_some(Output::Rows { step: made.len() - 1, reuse: None })
+                is_read_outside.then_some(Output::Rows(made.len() - 1))
             }
             Err(sink) => Some(sink),
         };

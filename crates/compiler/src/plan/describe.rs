@@ -3,7 +3,6 @@
 use std::fmt::{self, Display};
 
 use ferrodml_kernels::Bytes;
-use ferrodml_kernels::block::Output;
 
 use super::graph::{Graph, Kind, Task};
 use super::{Group, Plan, Step, StepAction};
@@ -78,15 +77,9 @@ impl Group {
                 continue;
             };
             lines.push(format!("{} pass over {} rows:", if members.len() > 1 { "fused" } else { "one" }, program.rows));
-            lines.extend(members.iter().map(|&id| {
-                match step.outs.iter().position(|&out| out == id).map(|at| program.outputs[at]) {
-                    Some(Output::Rows { reuse: Some(input), .. }) => {
-                        format!("  {}  # {}, over {}", line(id), graph[id].kind, self.label(graph, step.args[input].0))
-                    }
-                    Some(_) => format!("  {}  # {}", line(id), graph[id].kind),
-                    None => format!("  {}", line(id)),
-                }
-            }));
+            let kept =
+                |id: &usize| if step.outs.contains(id) { format!("  # {}", graph[*id].kind) } else { String::new() };
+            lines.extend(members.iter().map(|id| format!("  {}{}", line(*id), kept(id))));
         }
         lines.extend((!graph.rules.is_empty()).then(|| format!("rewrites: {}", graph.rules.join(", "))));
         Some(lines)

@@ -1,6 +1,6 @@
 //! A plan: steps on numbered registers, each of which is emptied at its last use.
 
-use ferrodml_kernels::block::{Output, Program};
+use ferrodml_kernels::block::Program;
 
 use super::Member;
 use super::graph::{Graph, Task};
@@ -37,18 +37,11 @@ impl Step {
         Self { action, args: args.iter().map(|&arg| (arg, false)).collect(), outs, origin }
     }
 
-    /// Lets each output that is cut by rows overwrite an input of its shape that the block is the last to read.
-    fn reuse_buffers(&mut self, graph: &Graph) {
-        let StepAction::Block { program, .. } = &mut self.action else { return };
-        let mut free: Vec<_> =
-            (0..self.args.len()).filter(|&input| self.args[input].1 && !program.reads_whole(input)).collect();
-        for (output, &out) in program.outputs.iter_mut().zip(&self.outs) {
-            if let Output::Rows { reuse, .. } = output {
-                *reuse = free
-                    .iter()
-                    .position(|&input| graph[self.args[input].0].kind == graph[out].kind)
-                    .map(|at| free.remove(at));
-            }
+    /// Lets a block overwrite the inputs that it is the last to read.
+    fn reuse_buffers(&mut self) {
+        if let StepAction::Block { program, .. } = &mut self.action {
+            program.spent_inputs =
+                (0..self.args.len()).filter(|&input| self.args[input].1 && !program.reads_whole(input)).collect();
         }
     }
 }
@@ -63,7 +56,7 @@ impl Plan {
 
     pub(super) fn new(steps: Vec<Step>, graph: Graph, reuses_buffers: bool) -> Self {
         let mut plan = Self::of_steps(steps, graph.vertices.len(), &graph.outputs);
-        plan.steps.iter_mut().filter(|_| reuses_buffers).for_each(|step| step.reuse_buffers(&graph));
+        plan.steps.iter_mut().filter(|_| reuses_buffers).for_each(Step::reuse_buffers);
         Self { graph: Some(graph), ..plan }
     }
 

@@ -61,9 +61,10 @@ impl Layout {
             let is_cellwise = !matches!(step.op, StepOp::RowAggregate(..) | StepOp::Product { .. });
             is_cellwise && step.width == width && step.op.sources().all(is_uniform)
         });
-        let outputs_fit = program.outputs.iter().all(|output| {
-            matches!(output, Output::Rows { .. } | Output::Total(..)) && output.sources().all(is_uniform)
-        });
+        let outputs_fit = program
+            .outputs
+            .iter()
+            .all(|output| matches!(output, Output::Rows(_) | Output::Total(..)) && output.sources().all(is_uniform));
         if steps_fit && outputs_fit {
             self.rows *= width;
             self.step_widths.fill(1);
@@ -136,7 +137,7 @@ impl Layout {
         }
         for &output in &program.outputs {
             match output {
-                Output::Rows { .. } => {}
+                Output::Rows(_) => {}
                 Output::Total(_, source) | Output::Columns(_, source) => {
                     row_cost += self.width(source);
                     widest = widest.max(self.width(source));

@@ -19,6 +19,8 @@ pub struct Program {
     pub rows: usize,
     pub steps: Vec<Step>,
     pub outputs: Vec<Output>,
+    /// The inputs that an output of their shape is written over, if nothing else holds them.
+    pub spent_inputs: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -63,8 +65,8 @@ pub enum StepOp {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Output {
-    /// A step's result as a matrix. It is written over the input `reuse` if nothing else holds that.
-    Rows { step: usize, reuse: Option<usize> },
+    /// A step's result as a matrix.
+    Rows(usize),
     /// A fold over all cells, as one cell.
     Total(Aggregate, Source),
     /// A fold down each column.
@@ -97,7 +99,7 @@ impl StepOp {
 impl Output {
     fn sources(self) -> impl Iterator<Item = Source> {
         let sources = match self {
-            Self::Rows { step, .. } => [Some(Source::Step(step)), None],
+            Self::Rows(step) => [Some(Source::Step(step)), None],
             Self::Total(_, a) | Self::Columns(_, a) => [Some(a), None],
             Self::Cross { left, right } => [Some(left), Some(right)],
         };
@@ -123,6 +125,7 @@ mod tests {
             rows,
             steps: vec![product],
             outputs: vec![Output::Cross { left: Source::Rows(0), right: Source::Step(0) }],
+            spent_inputs: Vec::new(),
         }
     }
 
@@ -157,9 +160,10 @@ mod tests {
             Step { op: StepOp::RowAggregate(Aggregate::Sum, Source::Rows(0)), width: 1 },
             Step { op: StepOp::Binary(BinaryOp::Subtract, Source::Rows(0), Source::Step(0)), width: 5 },
         ];
-        let outputs = vec![Output::Rows { step: 1, reuse: Some(0) }, Output::Total(Aggregate::Max, Source::Rows(0))];
+        let outputs = vec![Output::Rows(1), Output::Total(Aggregate::Max, Source::Rows(0))];
         let address = x.stored().as_ptr();
-        let got = run(&pool, &Program { rows: 30_000, steps, outputs }, &mut [Input::Matrix(x)]).unwrap();
+        let got = run(&pool, &Program { rows: 30_000, steps, outputs, spent_inputs: vec![0] }, &mut [Input::Matrix(x)])
+            .unwrap();
         assert_eq!((got[0].cells(), got[0].cells().as_ptr(), got[1].cells()), (wanted.stored(), address, &[2.0][..]));
     }
 }

@@ -102,16 +102,16 @@ fn stored_outputs(
     let may_run_again = program.outputs.iter().any(is_cross);
     let mut stored = Vec::new();
     for output in &program.outputs {
-        let Output::Rows { step, reuse } = *output else { continue };
-        let is_free =
-            |&input: &usize| matches!(&inputs[input], Input::Matrix(Matrix::Dense(dense)) if dense.is_unique());
-        let reused = reuse.filter(is_free).filter(|_| !may_run_again).map(|input| {
+        let Output::Rows(step) = *output else { continue };
+        let shape = Shape::new(program.rows, program.steps[step].width);
+        let is_free = |&input: &usize| matches!(&inputs[input], Input::Matrix(Matrix::Dense(dense)) if dense.shape() == shape && dense.is_unique());
+        let reused = program.spent_inputs.iter().copied().find(is_free).filter(|_| !may_run_again).map(|input| {
             homes[input] = Some(stored.len());
             std::mem::take(&mut inputs[input])
         });
         stored.push(match reused {
             Some(Input::Matrix(matrix)) => matrix.into_dense(pool)?,
-            _ => Dense::written(pool, Shape::new(program.rows, program.steps[step].width), |_| {})?,
+            _ => Dense::written(pool, shape, |_| {})?,
         });
     }
     Ok(stored)

@@ -71,7 +71,7 @@ impl<'a> Worker<'a> {
         let layout = shared.layout;
         let partial = |&output| {
             Ok(match output {
-                Output::Rows { .. } => Partial::Stored,
+                Output::Rows(_) => Partial::Stored,
                 Output::Total(aggregate, _) => Partial::Fold(Fold::new(aggregate, 1)),
                 Output::Columns(aggregate, source) => Partial::Fold(Fold::new(aggregate, layout.width(source))),
                 Output::Cross { left, right } => Partial::Cross(pool.zeros(layout.width(left) * layout.width(right))?),
@@ -151,7 +151,7 @@ impl<'a> Worker<'a> {
     /// Comes last, because an output may overwrite an input.
     fn store(&self, task: &mut Task, rows: &Range<usize>) {
         let steps = self.shared.program.outputs.iter().filter_map(|output| match *output {
-            Output::Rows { step, .. } => Some(step),
+            Output::Rows(step) => Some(step),
             _ => None,
         });
         for (step, stored) in steps.zip(&mut task.stored) {

@@ -133,6 +133,9 @@ pub fn select(pool: &Pool, test: Operand, yes: Operand, no: Operand) -> Result<M
         (Operand::Matrix(Matrix::Sparse(pattern)), Operand::Scalar(0.0)) => {
             pattern.with_values(pool, gather(pool, pattern, yes)?)
         }
+        (Operand::Matrix(Matrix::Sparse(pattern)), Operand::Matrix(Matrix::Sparse(no))) => {
+            sparse::select(pool, pattern, yes, no)
+        }
         _ => {
             let loops = |[test, yes, no]: [Tile; 3], out: &mut [f64]| tile::select(test, yes, no, shape.cols, out);
             Ok(by_tiles(pool, shape, [test, yes, no], loops)?.into())
@@ -198,6 +201,15 @@ mod tests {
         assert!(binary(&pool, Multiply, Operand::Scalar(2.0), Operand::Matrix(&zeros)).unwrap().is_sparse());
         assert!(binary(&pool, Add, Operand::Matrix(&zeros), Operand::Matrix(&zeros)).unwrap().is_sparse());
         assert!(unary(&pool, UnaryOp::Exp, &zeros).is_err());
+    }
+
+    #[test]
+    fn a_choice_between_sparse_matrices_is_sparse() {
+        let pool = Pool::for_tests();
+        let sparse = |row| Matrix::from(Matrix::from(Dense::from_rows(&[row])).to_sparse(&pool).unwrap());
+        let (test, no) = (sparse([1.0, 2.0, 0.0, 0.0]), sparse([f64::NAN, 0.0, 5.0, 0.0]));
+        let chosen = select(&pool, Operand::Matrix(&test), Operand::Scalar(7.0), Operand::Matrix(&no)).unwrap();
+        assert_eq!((chosen.is_sparse(), chosen.to_rows()), (true, vec![vec![7.0, 7.0, 5.0, 0.0]]));
     }
 
     #[test]

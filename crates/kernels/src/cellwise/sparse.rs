@@ -72,6 +72,20 @@ pub fn gather(pool: &Pool, pattern: &Sparse, source: Operand) -> Result<Dense> {
     Dense::written(pool, shape, |cells| cells.par_chunks_mut(TASK_CELLS).enumerate().for_each(fill))
 }
 
+/// `yes` at the stored positions of `test`, and `no` elsewhere.
+pub(super) fn select(pool: &Pool, test: &Sparse, yes: Operand, no: &Sparse) -> Result<Matrix> {
+    let chosen = test.with_values(pool, gather(pool, test, yes)?)?;
+    let is_replaced = gather(pool, no, Operand::Matrix(&test.clone().into()))?.into();
+    let kept = super::select(
+        pool,
+        Operand::Matrix(&is_replaced),
+        Operand::Scalar(0.0),
+        Operand::Matrix(&no.value_column().clone().into()),
+    )?;
+    let kept = no.with_values(pool, kept.into_dense(pool)?)?;
+    super::binary(pool, BinaryOp::Add, Operand::Matrix(&chosen), Operand::Matrix(&kept))
+}
+
 fn merge(pool: &Pool, op: BinaryOp, a: &Sparse, b: &Sparse) -> Result<Sparse> {
     Sparse::from_row_runs(pool, a.shape(), a.rows_per_task().min(b.rows_per_task()), |rows, out| {
         rows.for_each(|row| merge_row(op, a.row(row), b.row(row), out));

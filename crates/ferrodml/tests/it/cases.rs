@@ -1,0 +1,82 @@
+//! The script cases of `tests/cases`. Its README gives their format.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use crate::command::{repository, run_in};
+use crate::printed::difference;
+
+#[test]
+fn cases_pass() {
+    check_all(&[], |_| true);
+}
+
+/// The library's cases are left out: they take long, and add no feature of the language.
+#[test]
+fn cases_pass_without_rewrites() {
+    for level in ["0", "1"] {
+        check_all(&["--opt-level", level], |name| !name.starts_with("library") && !name.starts_with("gradients"));
+    }
+}
+
+fn check_all(flags: &[&str], is_wanted: impl Fn(&str) -> bool) {
+    let root = repository().join("tests/cases");
+    let only = std::env::var("CASES").unwrap_or_default();
+    let folders = entries(&root).into_iter().filter(|folder| folder.is_dir());
+    let scripts = folders
+        .flat_map(|folder| entries(&folder))
+        .filter(|path| path.extension().is_some_and(|ending| ending == "dml") && !is_helper(path));
+    let named = scripts.map(|path| (path.strip_prefix(&root).unwrap().display().to_string(), path));
+    let cases: Vec<_> = named.filter(|(name, _)| name.contains(&only)).collect();
+    assert!(!cases.is_empty(), "no case has {only:?} in its name");
+    let cases: Vec<_> = cases.into_iter().filter(|(name, _)| is_wanted(name)).collect();
+    let failures: Vec<_> =
+        cases.par_iter().filter_map(|(name, path)| Some(format!("{name}: {}", fault(path, flags)?))).collect();
+    assert!(
+        failures.is_empty(),
+        "{} of {} cases fail with {flags:?}:\n{}",
+        failures.len(),
+        cases.len(),
+        failures.join("\n")
+    );
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn is_helper(path: &Path) -> bool {
+    path.file_name().unwrap().to_string_lossy().starts_with('_')
+}
+
+fn fault(case: &Path, flags: &[&str]) -> Option<String> {
+    let text = String::from_utf8_lossy(&fs::read(case).unwrap()).into_owned();
+    let directive = |name: &str| {
+        text.lines().find_map(|line| line.strip_prefix("# ")?.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let helpers = entries(case.parent().unwrap()).into_iter().filter(|path| is_helper(path));
+    for source in helpers.chain([case.to_owned(), repository().join("tests/data")]) {
+        symlink(&source, folder.path().join(source.file_name().unwrap())).unwrap();
+    }
+    let own_flags = shlex::split(directive("args").unwrap_or_default()).unwrap();
+    let script = ["-f", case.file_name().unwrap().to_str().unwrap()];
+    let args: Vec<_> = flags.iter().copied().chain(script).chain(own_flags.iter().map(String::as_str)).collect();
+    let ended = run_in(folder.path(), &args);
+
+    if directive("expect") == Some("error") {
+        let message = ended.stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+        let is_clean = ended.status == Some(1)
+            && message.contains("error")
+            && message.contains(directive("message").unwrap_or_default());
+        return (!is_clean).then(|| format!("wanted an error, got {ended:?}"));
+    }
+    if ended.status != Some(0) {
+        return Some(ended.stderr);
+    }
+    let tolerance = directive("tolerance").map_or(1e-9, |text| text.parse().unwrap());
+    difference(&fs::read_to_string(case.with_extension("out")).unwrap(), &ended.stdout, tolerance)
+}

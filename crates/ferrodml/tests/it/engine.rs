@@ -1,0 +1,59 @@
+//! Compiling and running a script inside the test's own process.
+
+use std::sync::{Arc, Mutex};
+
+use ferrodml_compiler::plan::{Group, Plan};
+use ferrodml_compiler::sources::Disk;
+use ferrodml_compiler::{Compiler, Level, Options};
+use ferrodml_ir::Diagnostic;
+use ferrodml_kernels::Pool;
+use ferrodml_ops::Settings;
+use ferrodml_runtime::{Output, Run};
+
+#[derive(Debug)]
+pub struct Record {
+    pub printed: String,
+    pub failure: Option<Box<Diagnostic>>,
+    /// The names of the compiler's rules that fired, and the lines of the plans that the run made.
+    pub log: Vec<String>,
+}
+
+#[derive(Default)]
+struct Recorder {
+    printed: Mutex<String>,
+    plans: Mutex<Vec<String>>,
+}
+
+impl Output for Recorder {
+    fn print(&self, text: &str) -> std::io::Result<()> {
+        self.printed.lock().unwrap().extend([text, "\n"]);
+        Ok(())
+    }
+
+    fn warn(&self, _: &str) {}
+
+    fn planned(&self, group: &Group, plan: &Plan) {
+        self.plans.lock().unwrap().extend(group.describe(plan).into_iter().flatten());
+    }
+}
+
+pub fn at_level(level: Level) -> Options {
+    Options { level, ..Options::default() }
+}
+
+/// The script must compile.
+pub fn run(script: &str, options: Options) -> Record {
+    let mut compiler = Compiler::new(Arc::new(Disk), options);
+    let lowered = compiler.lower("test", script.into()).unwrap_or_else(|errors| panic!("{errors:?} in\n{script}"));
+    let optimized = compiler.optimize(lowered.program);
+    let (executable, recorder) = (compiler.assemble(&optimized), Recorder::default());
+    let failure = Run::new(&Mutex::new(compiler), Pool::for_tests(), Settings::default(), &recorder)
+        .execute(&executable, Some(1))
+        .err();
+    let rules = optimized.rewrites.iter().map(|rewrite| rewrite.rule.to_owned());
+    Record {
+        printed: recorder.printed.into_inner().unwrap(),
+        failure,
+        log: rules.chain(recorder.plans.into_inner().unwrap()).collect(),
+    }
+}

@@ -1,0 +1,12 @@
+//! Tests of the whole engine, from DML text.
+
+mod cases;
+mod command;
+mod command_line;
+mod diagnostics;
+mod engine;
+mod generator;
+mod limits;
+mod printed;
+mod random_programs;
+mod rewrites;

@@ -1,0 +1,149 @@
+//! Each rule has a script where it fires and a near miss where it must not. Both print what they do at level 0.
+
+use ferrodml_compiler::{Level, Options};
+
+use crate::engine::{at_level, run};
+use crate::printed::difference;
+
+/// Values of which the compiler knows the types alone, and matrices of which it knows the shapes too.
+const PRELUDE: &str = "X = round(rand(rows=40, cols=30, min=-4, max=4, seed=1))
+    S = round(rand(rows=40, cols=30, min=1, max=4, sparsity=0.05, seed=2))
+    U = rand(rows=40, cols=2, seed=3); V = rand(rows=30, cols=2, seed=4); v = rand(rows=30, cols=1, seed=5)
+    d = max(X); n = as.integer(d); one = rand(rows=1, cols=1, seed=6)
+    A = removeEmpty(target=U, margin='rows'); B = t(A)
+";
+
+/// `rule` is the name of a rule, or words from the plan that it leads to.
+#[track_caller]
+fn check(rule: &str, fires: &str, near_miss: &str) {
+    let count = |script: &str| {
+        let script = format!(
+            "{PRELUDE}print(sum(X) + sum(S) + sum(U) + sum(V) + sum(v) + d + n + sum(one) + sum(A) + sum(B[1, ]))\n{script}"
+        );
+        let (plain, optimized) = (
+            run(&script, at_level(Level::Plain)),
+            run(&script, Options { plans_tiny_work: true, ..Options::default() }),
+        );
+        assert_eq!(difference(&plain.printed, &optimized.printed, 1e-12), None, "{script}");
+        assert_eq!(plain.failure.is_some(), optimized.failure.is_some(), "{script}");
+        optimized.log.iter().filter(|line| *line == rule || (line.contains(' ') && line.contains(rule))).count()
+    };
+    let baseline = count("");
+    assert!(count(fires) > baseline, "{rule} does not fire in: {fires}");
+    assert!(count(near_miss) <= baseline, "{rule} fires in: {near_miss}");
+}
+
+#[test]
+fn folding() {
+    check("constant", "print(2 * 3 + nrow(X))", "print(9223372036854775807 + 1)");
+    check("constant", "k = 1; if (d > 0) k = 1; print(k + 1)", "k = 1; if (d > 0) k = 1.0; print(k + 1)");
+    check("constant", "for (i in 1:n) X[i, 1] = 0; print(nrow(X))", "for (i in 1:n) X = rbind(X, X); print(nrow(X))");
+}
+
+#[test]
+fn branches_and_loops() {
+    check("constant-branch", "if (TRUE) print(1)", "if (d > 0) print(1)");
+    check("loop-never-runs", "for (i in seq(1, 0, 1)) print(i)", "for (i in 1:0) print(i)");
+    check(
+        "loop-runs-once",
+        "while (FALSE) {}; for (i in 3:3) print(i)",
+        "go = TRUE; while (go) { go = FALSE; print(1) }",
+    );
+    check("empty-loop", "for (i in 1:n) Y = X * i", "for (i in 1:n) assert(i > 0)");
+    check("unused", "Y = X %*% v", "Y = rand(rows=2, cols=2)");
+}
+
+#[test]
+fn casts() {
+    check("cast-to-own-type", "print(as.double(d))", "print(as.double(n))");
+    check("scalar-round-trip", "print(as.scalar(as.matrix(n)))", "print(as.scalar(as.matrix(list(n))))");
+    check("matrix-round-trip", "print(as.matrix(as.scalar(one)))", "print(as.matrix(as.scalar(A)))");
+    check("cell-read", "print(X[n, 2])", "print(X[n, 1:2])");
+    check("cell-arithmetic", "print(X[n, 2] > X[1, 1])", "print(round(as.matrix(d * NaN)))");
+    check("cell-write", "X[1, 1] = X[2, 2]; print(X)", "L = list(1); L[1, 1] = as.matrix(d); print(L)");
+}
+
+#[test]
+fn algebra() {
+    check("neutral-operand", "print(X * 1)", "print(n * 1.0); print(n / 1); print(-0.0 * d + 0); print(X * 0)");
+    check("own-inverse", "print(t(t(X)))", "print(!!d)");
+    check("transposed-factor", "print(t(X) %*% X)", "Y = t(X); now = time(); print(Y %*% X)");
+    check("through-transpose", "print(rowSums(t(X)))", "print(rowMaxs(t(matrix(1, 0, n))))");
+    check("aggregate-of-aggregate", "print(sum(colSums(X)))", "print(max(colMaxs(matrix(1, 0, n))))");
+    check("filled-operand", "print(X + matrix(d, 40, 30))", "print(X + matrix(d, n, 30))");
+    check("constant-choice", "print(ifelse(TRUE, X, 0))", "print(ifelse(TRUE, 0, X))");
+    check("whole-slice", "print(X[1:40, ])", "print(X[1:39, ])");
+}
+
+#[test]
+fn sharing() {
+    let twice = |between| format!("print(max(X %*% v)); {between}; print(max(X %*% v))");
+    check("common-subexpression", &twice("y = 1"), &twice("now = time()"));
+    check(
+        "common-subexpression",
+        "print(sample(9, 3, FALSE, 7) - sample(9, 3, FALSE, 7))",
+        "print(sample(9, 3) - sample(9, 3))",
+    );
+    check(
+        "loop-invariant",
+        "for (i in 1:n) print(i * (t(X) %*% X))",
+        "for (i in 1:n) { now = time(); print(i * (t(X) %*% X)) }",
+    );
+    check(
+        "loop-invariant",
+        "for (i in 1:n) if (i > 9) print(solve(X, X))",
+        "for (i in 1:n) { X[i, 1] = 0; print(colSums(X)) }",
+    );
+}
+
+#[test]
+fn calls() {
+    let recursive = "f = function(int k, boolean up) return (int r) { r = k; if (k > 0) r = f(k - 1, up) + 1 }\n";
+    let small = "f = function(double a, double b) return (double r) { r = a - b }\n";
+    check("inline", &format!("{small}print(f(b=n, a=d))"), &format!("{recursive}print(f(n, d > 0))"));
+    check("specialize", &format!("{recursive}print(f(n, TRUE))"), &format!("{recursive}print(f(n, d > 0))"));
+    check(
+        "eval-of-known-name",
+        &format!("{small}print(eval('f', list(d, 1)))"),
+        &format!("{small}print(eval(ifelse(d > 0, 'f', 'g'), d, 1))"),
+    );
+}
+
+#[test]
+fn cell_loops() {
+    check(
+        "cell-loop",
+        "s = 0; for (i in 1:40) s += as.scalar(X[i, 2]); print(s)",
+        "s = 0; for (i in 1:40) s = s * 2 + as.scalar(X[i, 2]); print(s)",
+    );
+    check(
+        "cell-loop",
+        "for (j in 1:30) X[2, j] = X[2, j] * j; print(X)",
+        "for (j in 2:30) X[2, j] = X[2, j - 1] + 1; print(X)",
+    );
+}
+
+#[test]
+fn parts_of_products() {
+    check("slice-of-product", "P = A %*% B; print(P[2, 3])", "P = A %*% B; for (i in 1:n) print(P[i, 3])");
+    check("diagonal-of-product", "print(trace(A %*% B))", "P = A %*% B; print(trace(P)); print(max(P))");
+    check("product-at-its-use", "P = A %*% B; print(1); print(sum(P))", "P = A %*% B; now = time(); print(sum(P))");
+    check("sum-of-product", "print(rowSums(X %*% t(X)))", "print(rowMaxs(X %*% t(X)))");
+    check("chain-order", "print(U %*% t(V) %*% v)", "print(t(v) %*% V %*% t(U))");
+    check("sampled-product", "print(sum(S * log(U %*% t(V))))", "print(sum(S + log(U %*% t(V))))");
+}
+
+/// These rewrites are planned, but the plan is abandoned when its requirement fails.
+#[test]
+fn assumptions_about_cells_are_checked() {
+    let no_rule = "print(1)";
+    check("sum-of-product", "X[1, 1] = Inf; print(sum(X %*% t(X)))", no_rule);
+    check("chain-order", "v[1, 1] = Inf; print((U - 0.5) %*% t(V - 0.5) %*% v)", no_rule);
+    check("sampled-product", "U[1, ] = matrix(0, 1, 2); print(sum(S / (U %*% t(V))))", no_rule);
+}
+
+#[test]
+fn fusion() {
+    check("fused pass", "print(t(X) %*% (X %*% v))", "print(S * 2 * d)");
+    check("recompute", "Z = X - d; print(Z / colSums(Z ^ 2))", "Z = exp(X); print(Z / colSums(Z ^ 2))");
+}
