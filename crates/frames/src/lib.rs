@@ -14,7 +14,7 @@ pub mod compare;
 pub mod convert;
 pub mod display;
 mod frame;
-mod java;
+pub mod java;
 pub mod json;
 pub mod map;
 mod options;

@@ -76,6 +76,8 @@ pub struct Signature {
     pub binding: Binding,
     /// The names of the results of a function that has several or none.
     pub results: &'static [&'static str],
+    /// Whether a call must take all of them.
+    pub needs_all_results: bool,
     /// A sentence that says what it gives, then the details that a user needs.
     pub doc: &'static str,
 }
@@ -83,7 +85,15 @@ pub struct Signature {
 impl Signature {
     /// A function of positional arguments with one result.
     pub const fn new(name: &'static str, params: &'static [Param], doc: &'static str) -> Self {
-        Self { name, aliases: &[], params, binding: Binding::Positional, results: &["result"], doc }
+        Self {
+            name,
+            aliases: &[],
+            params,
+            binding: Binding::Positional,
+            results: &["result"],
+            needs_all_results: false,
+            doc,
+        }
     }
 
     #[must_use]
@@ -100,6 +110,11 @@ impl Signature {
     #[must_use]
     pub const fn returning(self, results: &'static [&'static str]) -> Self {
         Self { results, ..self }
+    }
+
+    #[must_use]
+    pub const fn returning_all(self, results: &'static [&'static str]) -> Self {
+        Self { results, needs_all_results: true, ..self }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {

@@ -88,6 +88,21 @@ impl<'u, 'a> Body<'u, 'a> {
         }
     }
 
+    /// Only for code that the user can change.
+    pub fn warn(&mut self, warning: Error, span: Span) {
+        if self.is_users() && !self.unit.sources.is_from_systemds(self.file) {
+            self.unit.sources.warnings.push(Diagnostic::at(warning, span));
+        }
+    }
+
+    /// For an error in shapes or values, which code that does not run may have.
+    pub fn fail_when_reached(&mut self, error: Error, span: Span) {
+        if self.runs_surely {
+            self.unit.sure_failures.push(Diagnostic::at(error.clone(), span));
+        }
+        self.emit_many(Op::Fail(error), &[], 0, span);
+    }
+
     /// Reports an error, and gives a value to go on with.
     pub fn fail(&mut self, error: Error, span: Span) -> ValueId {
         self.report(error, span);

@@ -1,5 +1,6 @@
 //! Calls of DML functions, builtins and primitives.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use ferrodml_ir::{Check, Diagnostic, Op, ValueId, Values};
@@ -148,10 +149,25 @@ impl Body<'_, '_> {
         given: &[Given],
         wanted: usize,
     ) -> Outcome<Values> {
-        let (args, names) = self.bind_native(&builtin.signature, call, given)?;
+        let signature = &builtin.signature;
+        let (args, names) = match self.bind_native(signature, call, given) {
+            // SystemDS only warns of such a call in a branch or loop, and its own scripts have some.
+            Err(Some(failure)) if !self.runs_surely && self.unit.sources.is_from_systemds(self.file) => {
+                self.fail_when_reached(failure.error, failure.span);
+                return Ok((0..wanted).map(|_| self.constant(f64::NAN, call.span)).collect());
+            }
+            bound => bound?,
+        };
+        if signature.needs_all_results && wanted < signature.results.len() {
+            let error = error!(Type, "all {} results of `{}` must be taken", signature.results.len(), signature.name);
+            return Err(Some(Diagnostic::at(error.with_help(format!("it is called as `{signature}`")), call.span)));
+        }
+        if let Some(error) = self.evident_error(builtin, call, &args) {
+            self.fail_when_reached(error, call.span);
+        }
         let op = Op::Builtin(builtin, names);
         let is_pure = op.effects(&args.iter().map(|&arg| self.facts(arg)).collect::<Vec<_>>()).is_pure();
-        check_results(call, builtin.signature.results.len(), wanted, is_pure)?;
+        check_results(call, signature.results.len(), wanted, is_pure)?;
         Ok(self.emit_many(op, &args, wanted, call.span))
     }
 
@@ -167,6 +183,7 @@ impl Body<'_, '_> {
         let params = fixed().map(|param| (param.name, param.presence == Presence::Required)).collect();
         let takes_more = fixed().count() < signature.params.len();
         let parameters = Parameters { function, params, takes_more, usage: &|| signature.to_string() };
+        let given = &*self.without_idle_names(signature, given);
         let misplaced = match signature.binding {
             Binding::Positional => given.iter().find(|given| given.name.is_some()).map(|given| (given, "by position")),
             Binding::Named { unnamed } => {
@@ -189,6 +206,17 @@ impl Body<'_, '_> {
         args.extend(matched.more.iter().map(|argument| argument.value));
         let has_names = matched.more.iter().any(|argument| argument.name.is_some());
         Ok((args, matched.more.iter().filter(|_| has_names).map(|argument| argument.name.clone()).collect()))
+    }
+
+    /// SystemDS ignores the names in a call of a positional builtin, as long as one argument has none.
+    fn without_idle_names<'g>(&mut self, signature: &Signature, given: &'g [Given]) -> Cow<'g, [Given]> {
+        let is_ignored = signature.binding == Binding::Positional && given.iter().any(|given| given.name.is_none());
+        let first_named = given.iter().find_map(|given| Some((given.name.as_ref()?, given.span)));
+        let Some((name, span)) = first_named.filter(|_| is_ignored) else { return given.into() };
+        let warning =
+            error!(Name, "`{}` takes its arguments by position, so the name `{name}` has no effect", signature.name);
+        self.warn(warning.with_help(format!("it is called as `{signature}`")), span);
+        given.iter().map(|given| Given { name: None, ..given.clone() }).collect()
     }
 
     fn call_primitive(&mut self, function: &primitive::Function, call: &Call) -> Outcome<ValueId> {

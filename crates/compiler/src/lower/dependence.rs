@@ -22,7 +22,15 @@ struct Access {
     /// For the rows and the columns; nothing where it is not known.
     reaches: [Option<Reach>; 2],
     writes: bool,
+    /// Whether it is in the header of a branch or loop.
+    steers: bool,
     span: Span,
+}
+
+pub(super) struct Dependence {
+    pub failure: Diagnostic,
+    /// Only conditions and ranges read what other iterations write. SystemDS does not look at those.
+    pub only_steers: bool,
 }
 
 pub(super) fn is_read(header: &ForLoop, name: &str) -> bool {
@@ -30,28 +38,24 @@ pub(super) fn is_read(header: &ForLoop, name: &str) -> bool {
 }
 
 /// Checks the indexed writes of `name` against each other and against its reads.
-pub(super) fn check(header: &ForLoop, name: &str) -> Result<(), Diagnostic> {
+pub(super) fn check(header: &ForLoop, name: &str) -> Result<(), Dependence> {
     let all = accesses(header, name);
     let index = &header.variable.text;
     let span_of_index = Collector::new(header, name).trip_span(header);
-    for write in all.iter().filter(|access| access.writes) {
-        let apart = |other: &&Access| {
-            let mut pairs = write.reaches.iter().zip(&other.reaches).filter_map(|(a, b)| a.as_ref().zip(b.as_ref()));
-            pairs.any(|(a, b)| never_meet(a, b, index, span_of_index.as_ref()) == Some(true))
-        };
-        if let Some(other) = all.iter().find(|other| !apart(other)) {
-            let verb = if other.writes { "write" } else { "read" };
-            let error = error!(
-                Value,
-                "the iterations of `parfor` depend on each other: this may {verb} a part of `{name}` that another iteration writes"
-            );
-            let help = format!(
-                "index `{name}` by `{index}`, use `for`, or add `check=0` if you know that the parts never overlap"
-            );
-            return Err(Diagnostic::at(error.with_help(help), other.span));
-        }
-    }
-    Ok(())
+    let apart = |write: &Access, other: &Access| {
+        let mut pairs = write.reaches.iter().zip(&other.reaches).filter_map(|(a, b)| a.as_ref().zip(b.as_ref()));
+        pairs.any(|(a, b)| never_meet(a, b, index, span_of_index.as_ref()) == Some(true))
+    };
+    let mut meeting = all.iter().filter(|other| all.iter().any(|write| write.writes && !apart(write, other)));
+    let Some(other) = meeting.clone().find(|other| !other.steers).or_else(|| meeting.next()) else { return Ok(()) };
+    let verb = if other.writes { "write" } else { "read" };
+    let error = error!(
+        Value,
+        "the iterations of `parfor` depend on each other: this may {verb} a part of `{name}` that another iteration writes"
+    );
+    let help =
+        format!("index `{name}` by `{index}`, use `for`, or add `check=0` if you know that the parts never overlap");
+    Err(Dependence { failure: Diagnostic::at(error.with_help(help), other.span), only_steers: other.steers })
 }
 
 /// Whether `a` in one iteration and `b` in any other have no position in common.
@@ -125,10 +129,12 @@ impl<'a> Collector<'a> {
         if let StatementKind::While { body, .. } = &statement.kind {
             self.uncertain_block(body, true, None);
         }
-        visit::expressions(statement).into_iter().for_each(|expr| self.reads(expr));
+        let steers =
+            matches!(statement.kind, StatementKind::If { .. } | StatementKind::While { .. } | StatementKind::For(_));
+        visit::expressions(statement).into_iter().for_each(|expr| self.reads(expr, steers));
         for target in visit::targets(statement) {
             if *target.name.text == *self.name {
-                self.record(target, true);
+                self.record(target, true, false);
             }
             let value = match &statement.kind {
                 StatementKind::Assign { value, .. } if target.index.is_none() => self.polynomial(value),
@@ -160,26 +166,26 @@ impl<'a> Collector<'a> {
         Some(if descends { Reach { low: to, high: from } } else { Reach { low: from, high: to } })
     }
 
-    fn reads(&mut self, expr: &Expr) {
+    fn reads(&mut self, expr: &Expr, steers: bool) {
         visit::subexpressions(expr, &mut |inner| {
             if let ExprKind::Read(target) = &inner.kind
                 && *target.name.text == *self.name
             {
-                self.record(target, false);
+                self.record(target, false, steers);
             }
             extent_of_variable(inner).is_none()
         });
     }
 
-    fn record(&mut self, target: &Target, writes: bool) {
+    fn record(&mut self, target: &Target, writes: bool, steers: bool) {
         let reach = |selection: &Selection| match selection {
             Selection::All => None,
             Selection::One(one) => self.reach(one, one),
             Selection::Range(from, to) => self.reach(from, to),
         };
         let reaches = target.index.as_ref().map_or([None, None], |index| [reach(&index.rows), reach(&index.cols)]);
-        if !self.found.iter().any(|seen| seen.writes == writes && seen.reaches == reaches) {
-            self.found.push(Access { reaches, writes, span: target.span });
+        if !self.found.iter().any(|seen| (seen.writes, seen.steers) == (writes, steers) && seen.reaches == reaches) {
+            self.found.push(Access { reaches, writes, steers, span: target.span });
         }
     }
 

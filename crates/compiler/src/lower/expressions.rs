@@ -1,6 +1,6 @@
 //! Expressions.
 
-use ferrodml_ir::{Axes, Axis, Diagnostic, Op, ValueId, Values};
+use ferrodml_ir::{Axes, Axis, Op, ValueId, Values};
 use ferrodml_kernels::{BinaryOp, Error, UnaryOp, cellwise, error, product};
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::{Type, builtins, closest};
@@ -97,10 +97,7 @@ impl Body<'_, '_> {
 
     pub fn primitive(&mut self, primitive: Primitive, args: &[ValueId], span: Span) -> ValueId {
         if let Some(error) = self.shape_error(primitive, args) {
-            if self.runs_surely {
-                self.unit.sure_failures.push(Diagnostic::at(error.clone(), span));
-            }
-            self.emit_many(Op::Fail(error), &[], 0, span);
+            self.fail_when_reached(error, span);
         }
         self.emit(Op::Primitive(primitive), args, span)
     }

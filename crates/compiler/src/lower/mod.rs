@@ -5,6 +5,7 @@ mod body;
 mod calls;
 mod control;
 mod dependence;
+mod evident;
 mod expressions;
 mod parfor;
 mod polynomial;

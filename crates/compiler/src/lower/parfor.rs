@@ -10,7 +10,8 @@ use ferrodml_syntax::Span;
 use ferrodml_syntax::ast::{ForLoop, Name, StatementKind};
 
 use super::body::Body;
-use super::{dependence, visit};
+use super::dependence::{self, Dependence};
+use super::visit;
 
 const OPTIONS: [&str; 10] =
     ["check", "par", "mode", "opt", "taskpartitioner", "tasksize", "datapartitioner", "resultmerge", "log", "profile"];
@@ -28,18 +29,26 @@ impl Body<'_, '_> {
         let is_checked = self.is_checked(header);
         let range = self.range(header);
         let (mut results, mut merges) = (Vec::new(), Vec::new());
+        let mut runs_in_order = false;
         for (name, writes) in self.outer_writes(header) {
             let is_scalar = self.variable(&name).is_some_and(|variable| self.facts(variable.value).is(Type::SCALAR));
             let only_added = writes.whole.is_none() && writes.indexed.is_none();
-            if is_checked && let Err(failure) = check(header, &name, &writes, is_scalar) {
-                self.report(failure.error, failure.span);
+            match is_checked.then(|| check(header, &name, &writes, is_scalar)) {
+                // SystemDS runs such a loop, and running it in order gives the answer of `for`.
+                Some(Err(Dependence { failure, only_steers: true })) => {
+                    self.warn(failure.error.with_help("so they run one after another, as with `for`"), failure.span);
+                    runs_in_order = true;
+                }
+                Some(Err(Dependence { failure, .. })) => self.report(failure.error, failure.span),
+                Some(Ok(())) | None => {}
             }
             if !is_scalar {
                 merges.push(if only_added { Merge::Sum(name.clone()) } else { Merge::Changes(name.clone()) });
                 results.push(name);
             }
         }
-        self.counted(Op::ParFor(merges.into()), &range, &results, header, &header.body, span);
+        let op = if runs_in_order { Op::For } else { Op::ParFor(merges.into()) };
+        self.counted(op, &range, &results, header, &header.body, span);
         // The index ends as it would after `for`.
         self.counted(Op::For, &range, std::slice::from_ref(&header.variable.text), header, &[], span);
     }
@@ -82,7 +91,7 @@ impl Body<'_, '_> {
     }
 }
 
-fn check(header: &ForLoop, name: &str, writes: &Writes, is_scalar: bool) -> Result<(), Diagnostic> {
+fn check(header: &ForLoop, name: &str, writes: &Writes, is_scalar: bool) -> Result<(), Dependence> {
     let is_shared_sum = is_scalar || writes.indexed.is_some() || dependence::is_read(header, name);
     let Some(write) = writes.whole.or(writes.added.filter(|_| is_shared_sum)) else {
         return if writes.added.is_some() { Ok(()) } else { dependence::check(header, name) };
@@ -93,5 +102,5 @@ fn check(header: &ForLoop, name: &str, writes: &Writes, is_scalar: bool) -> Resu
         header.variable.text
     );
     let error = error!(Value, "the iterations of `parfor` depend on each other: all of them assign `{name}`");
-    Err(Diagnostic::at(error.with_help(help), write.span))
+    Err(Dependence { failure: Diagnostic::at(error.with_help(help), write.span), only_steers: false })
 }

@@ -73,16 +73,16 @@ impl Simplifier<'_, '_> {
         self.fired(Pass::DirectCalls, "eval-of-known-name");
         let results = self.inline(entry, &args, &|_| node.site.clone());
         self.site = node.site.clone();
-        let result = match (results.first(), builtin("list")) {
-            (_, Op::Builtin(list, _)) if gives_list => {
+        let result = match results.first() {
+            _ if gives_list => {
                 let names = callee.function.results.iter().map(|result| Some(result.name.text.clone())).collect();
-                self.build(Op::Builtin(list, names), &results)
+                self.build(Op::Builtin(&ferrodml_ops::builtins::RESULT_LIST, names), &results)
             }
-            (Some(&first), _) if crate::declared_type(callee.function.results[0].declared).is(Type::NUMBER) => {
+            Some(&first) if crate::declared_type(callee.function.results[0].declared).is(Type::NUMBER) => {
                 self.build(builtin("as.matrix"), &[first])
             }
-            (Some(&first), _) => first,
-            (None, _) => return true,
+            Some(&first) => first,
+            None => return true,
         };
         self.replace(&node.outs, &[result]);
         true

@@ -125,6 +125,15 @@ impl Sources {
         &self.module(id).file
     }
 
+    /// Whether the file lies in the folder of `--library`, however it was reached.
+    pub fn is_from_systemds(&self, id: FileId) -> bool {
+        let Some(library) = &self.library else { return false };
+        let Some(identity) = self.files.identify(Path::new(&self.file(id).name)) else { return false };
+        // A folder has no identity, so each tail of the path is tried in the library.
+        let tails = identity.ancestors().skip(1).filter_map(|folder| identity.strip_prefix(folder).ok());
+        tails.filter_map(|tail| self.files.identify(&library.join(tail))).any(|found| found == identity)
+    }
+
     /// The functions of one file, in the order of the text.
     pub fn definitions(&self, file: FileId) -> Vec<Definition> {
         let mut all: Vec<_> = self

@@ -11,6 +11,9 @@ use ferrodml_syntax::{FileId, ast};
 use super::{FORM_PREFIXES, Origin, Sources, bundled, plain_name};
 use crate::lower::visit;
 
+/// SystemDS's scripts for these call its Java classes, so the bundled ones serve even under `--library`.
+const WRAPPERS_OF_JAVA: [&str; 3] = ["dedup", "dmv", "ema"];
+
 #[derive(Clone, Debug)]
 pub struct Definition {
     pub file: FileId,
@@ -67,7 +70,10 @@ impl Sources {
     /// A library function, for a call in `from` that neither that file nor the native builtins answer.
     pub fn library_function(&mut self, from: FileId, name: &str) -> Result<Overloads, Error> {
         let from_library = self.file(from).origin == Origin::Bundled;
-        if !from_library && let Some(found) = self.in_systemds(name)? {
+        if !from_library
+            && !WRAPPERS_OF_JAVA.contains(&name)
+            && let Some(found) = self.in_systemds(name)?
+        {
             return Ok(found);
         }
         let mut spellings = std::iter::once("").chain(FORM_PREFIXES).map(|prefix| format!("{prefix}{name}"));

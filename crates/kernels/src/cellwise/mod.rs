@@ -106,10 +106,15 @@ fn dense_binary(pool: &Pool, op: BinaryOp, a: Operand, b: Operand, shape: Shape)
 
 /// `op` of every pair of a cell of `column` and a cell of `row`.
 pub fn outer(pool: &Pool, op: BinaryOp, column: &Matrix, row: &Matrix) -> Result<Matrix> {
-    if column.cols() != 1 || row.rows() != 1 {
-        bail!(Shape, "`outer` needs a column and then a row, but has {} and {}", column.shape(), row.shape());
-    }
+    check_outer(column.shape(), row.shape())?;
     binary(pool, op, Operand::Matrix(column), Operand::Matrix(row))
+}
+
+pub fn check_outer(column: Shape, row: Shape) -> Result<()> {
+    if column.cols != 1 || row.rows != 1 {
+        bail!(Shape, "`outer` needs a column and then a row, but has {column} and {row}");
+    }
+    Ok(())
 }
 
 /// The one shape of the matrices among the operands of [`select`].

@@ -1,5 +1,6 @@
 //! Functions that work cell by cell, or that carry a result from one cell to the next.
 
+use ferrodml_kernels::cellwise::Operand;
 use ferrodml_kernels::cumulative::{self, Running};
 use ferrodml_kernels::{BinaryOp, Result, cellwise, select};
 
@@ -13,7 +14,8 @@ pub const BUILTINS: &[Builtin] = &[
             "outer",
             &[Param::required("x"), Param::required("r"), Param::required("op")],
             "The matrix of `x[i] op r[j]`, for a column `x` and a row `r`. `op` is a string: an arithmetic operator or a \
-             comparison, `\"&&\"`, `\"||\"`, `\"xor\"`, `\"min\"`, `\"max\"`, `\"log\"` or the name of a bitwise function.",
+             comparison, `\"&&\"`, `\"||\"`, `\"xor\"`, `\"min\"`, `\"max\"`, `\"log\"` or the name of a bitwise function. \
+             As in SystemDS, two matrices of one shape that is known only at run time are combined cell by cell.",
         ),
         effects: Effects::pure,
         facts: |args| one(Facts::matrix(args[0].rows, args[1].cols)),
@@ -129,7 +131,9 @@ fn outer(call: &mut Call) -> Result<Results> {
         _ => op.name(),
     };
     let (column, row) = (call.matrix(0)?, call.matrix(1)?);
+    let is_cell_by_cell = column.shape() == row.shape() && column.rows() > 1 && column.cols() > 1;
     Ok(one(match call.choice(2, &ops.map(|op| (name(op), op)))? {
+        op if is_cell_by_cell => cellwise::binary(call.pool, op, Operand::Matrix(column), Operand::Matrix(row))?,
         Equal => select::outer_equal(call.pool, column, row)?,
         op => cellwise::outer(call.pool, op, column, row)?,
     }))

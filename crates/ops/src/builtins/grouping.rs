@@ -17,9 +17,10 @@ pub const BUILTINS: &[Builtin] = &[
             "table",
             &[Param::required("A"), Param::required("B"), Param::optional("W"), Param::optional("rows"), Param::optional("cols"), Param::optional("flag")],
             "The matrix that has the sum of the weights `W[i]`, or else a count, at row `A[i]` and column `B[i]`. `B` and \
-             `W` are scalars or have the shape of `A`. Indices count from 1, and entries with a NaN are skipped. The \
-             table is as large as its indices need, unless `rows` and `cols` are given and are not -1: then entries \
-             beyond them are dropped. Four arguments mean `table(A, B, rows, cols)`. `flag` has no effect.",
+             `W` are scalars or have the shape of `A`, though a row and a column may be mixed. Indices count from 1, \
+             and entries with a NaN are skipped. The table is as large as its indices need, unless `rows` and `cols` \
+             are given and are not -1: then entries beyond them are dropped. Four arguments mean \
+             `table(A, B, rows, cols)`. `flag` has no effect.",
         )
         .also(&["ctable"]),
         effects: Effects::pure,
@@ -168,7 +169,8 @@ fn table_operand<'a>(call: &Call, position: usize, cells: &'a mut Option<Dense>)
     }
     let matrix = call.matrix(position).map_err(|_| call.mismatch(position, "a number or a matrix"))?;
     let (wanted, found) = (call.matrix(0)?.shape(), matrix.shape());
-    if found != wanted {
+    let is_same_vector = (wanted.rows == 1 || wanted.cols == 1) && found == Shape::new(wanted.cols, wanted.rows);
+    if found != wanted && !is_same_vector {
         bail!(Shape, "{} must be a number or {wanted} like `A`, but is a {found} matrix", call.label(position));
     }
     Ok(Operand::Each(cells.insert(call.dense(position)?).cells()))

@@ -28,6 +28,8 @@ mod trees;
 
 pub use product_diagonal::PRODUCT_DIAGONAL;
 
+pub use lists::RESULT_LIST;
+
 use crate::Builtin;
 
 /// The builtins under the headings of the manual.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ferrodml_frames::transform::{self, LegacyFolder, Spec};
-use ferrodml_kernels::{Matrix, Result, bail, error};
+use ferrodml_kernels::{Matrix, Result, bail};
 use smallvec::smallvec;
 
 use crate::{Builtin, Call, Effects, Facts, Param, Signature, Size, Type, Value, one, suggest};
@@ -21,14 +21,10 @@ pub const BUILTINS: &[Builtin] = &[
              `bag_of_words` and `udf`: by name, or by number with `ids: true`. Other columns must hold numbers.",
         )
         .named_after(0)
-        .returning(&["X", "M"]),
+        .returning_all(&["X", "M"]),
         effects: udf_effects,
         facts: |args| smallvec![encoded_facts(args), Facts::frame(Size::Unknown, args[0].cols)],
         run: |call| {
-            if call.wanted < 2 {
-                let error = error!(Value, "`transformencode` gives a matrix and its metadata, and both must be taken");
-                return Err(error.with_help("write `[X, M] = transformencode(...)`"));
-            }
             let frame = call.frame(0)?;
             let spec = spec(call, 1, frame.names())?;
             let (matrix, meta) = transform::encode(call.pool, frame, &spec, &|name, x| call_udf(call, name, x))?;
@@ -48,7 +44,7 @@ pub const BUILTINS: &[Builtin] = &[
              becomes NaN, or zeros if dummycoded, with a warning. `word_embedding` in the spec replaces each value by \
              its row of the matrix `embedding`.",
         )
-        .named_after(0),
+        .named_after(3),
         effects: udf_effects,
         facts: |args| one(encoded_facts(args)),
         run: |call| Ok(one(apply(call)?)),

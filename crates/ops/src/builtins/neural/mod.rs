@@ -26,6 +26,14 @@ const fn required<const COUNT: usize>(names: [&'static str; COUNT]) -> [Param; C
     params
 }
 
+const fn optional_after<const COUNT: usize>(mut position: usize, mut params: [Param; COUNT]) -> [Param; COUNT] {
+    while position < COUNT {
+        params[position] = Param::optional(params[position].name);
+        position += 1;
+    }
+    params
+}
+
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: Signature::new(
@@ -177,8 +185,9 @@ pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: Signature::new(
             "lstm_backward",
-            &required(["X", "W", "b", "h0", "c0", "sequences", "dout", "dc", "hs", "cs", "gates"]),
-            "The gradients of `lstm`, from its arguments, the gradients of its first two results, and its other results.",
+            &optional_after(8, required(["X", "W", "b", "h0", "c0", "sequences", "dout", "dc", "hs", "cs", "gates"])),
+            "The gradients of `lstm`, from its arguments, the gradients of its first two results, and its other results. \
+             If those three are left out, they are computed again.",
         )
         .returning(&["dX", "dW", "db", "dh0", "dc0"]),
         effects: Effects::pure,

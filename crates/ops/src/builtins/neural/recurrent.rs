@@ -11,8 +11,13 @@ pub fn forward(call: &mut Call) -> Result<Results> {
 }
 
 pub fn backward(call: &mut Call) -> Result<Results> {
-    let states = LstmStates { hidden: call.dense(8)?, cells: call.dense(9)?, gates: call.dense(10)? };
-    let found = layer(call)?.backward(call.pool, &call.dense(6)?, &call.dense(7)?, &states)?;
+    let layer = layer(call)?;
+    let states = if call.is_given(8) {
+        LstmStates { hidden: call.dense(8)?, cells: call.dense(9)?, gates: call.dense(10)? }
+    } else {
+        layer.forward(call.pool)?.2
+    };
+    let found = layer.backward(call.pool, &call.dense(6)?, &call.dense(7)?, &states)?;
     Ok([found.inputs, found.weights, found.bias, found.first_hidden, found.first_cell]
         .into_iter()
         .map(Value::from)

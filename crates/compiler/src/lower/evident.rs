@@ -1,0 +1,32 @@
+//! Calls that are errors only where the text shows their arguments. SystemDS lets them pass elsewhere, and scripts
+//! rely on that.
+
+use ferrodml_ir::ValueId;
+use ferrodml_kernels::reshape::Sequence;
+use ferrodml_kernels::{Error, cellwise};
+use ferrodml_ops::{Builtin, Type};
+use ferrodml_syntax::ast::{Call, Expr, ExprKind};
+
+use super::body::Body;
+
+impl Body<'_, '_> {
+    pub fn evident_error(&self, builtin: &Builtin, call: &Call, args: &[ValueId]) -> Option<Error> {
+        let number = |at: usize| self.facts(args[at]).number();
+        let shape = |at: usize| Some(self.facts(args[at])).filter(|facts| facts.is(Type::MATRIX))?.shape();
+        match builtin.signature.name {
+            // Between bounds that are computed, a step of 1 turns round.
+            "seq" if call.arguments.iter().all(|argument| is_literal(&argument.value)) => {
+                Sequence::new(number(0)?, number(1)?, number(2)?).err()
+            }
+            "outer" if self.is_users() => cellwise::check_outer(shape(0)?, shape(1)?).err(),
+            _ => None,
+        }
+    }
+}
+
+fn is_literal(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Prefix(_, operand) => is_literal(operand),
+        kind => matches!(kind, ExprKind::Int(_) | ExprKind::Double(_)),
+    }
+}
