@@ -122,11 +122,12 @@ def decision_tree(table: Table, depth: int, leaf: int) -> Task:
     return tree_task(table, learner(max_depth=depth, min_samples_leaf=leaf), depth=depth, leaf=leaf)
 
 
-def forest(table: Table, trees: int, depth: int, leaf: int) -> Task:
+def forest(table: Table, trees: int, depth: int, leaf: int, share: float) -> Task:
+    """Match bootstrap samples, which hold 63.2% of the rows and vary as much as samples of half of them."""
     learner = ensemble.RandomForestClassifier if table.has_classes else ensemble.RandomForestRegressor
     tries = math.ceil(math.sqrt(table.x.shape[1]))
     peer = learner(trees, max_depth=depth, min_samples_leaf=leaf, max_features=tries, n_jobs=-1)
-    return tree_task(table, peer, trees=trees, depth=depth, leaf=leaf)
+    return tree_task(table, peer, trees=trees, depth=depth, leaf=leaf, share=share)
 
 
 def boosting(table: Table, trees: int, depth: int, rate: float) -> Task:
@@ -156,7 +157,7 @@ def on_real_tables() -> dict[str, Callable[[], list[Task]]]:
         "kmeans": lambda: [kmeans(scaled_wine, 3, runs=10), kmeans(digits, 10, runs=10)],
         "gmm": lambda: [gmm(scaled_cancer, 2, ridge=0.01), gmm(scaled_wine, 3, ridge=0.1)],
         "decisionTree": lambda: [decision_tree(table.ranked(), depth=8, leaf=5) for table in every],
-        "randomForest": lambda: [forest(table.ranked(), trees=100, depth=12, leaf=2) for table in every],
+        "randomForest": lambda: [forest(table.ranked(), trees=100, depth=12, leaf=2, share=0.5) for table in every],
         "xgboost": lambda: [boosting(table, trees=60, depth=3, rate=0.1) for table in (diabetes, cancer)],
     }
 
@@ -172,6 +173,6 @@ def on_generated_tables() -> dict[str, Callable[[], list[Task]]]:
         "kmeans": lambda: [kmeans(tables.blobs(10, 20), 10, runs=10)],
         "gmm": lambda: [gmm(tables.blobs(5, 10), 5, ridge=1e-6)],
         "decisionTree": lambda: [decision_tree(tables.interactions(whole=True), depth=10, leaf=20)],
-        "randomForest": lambda: [forest(tables.interactions(whole=True), trees=16, depth=10, leaf=20)],
+        "randomForest": lambda: [forest(tables.interactions(whole=True), trees=17, depth=14, leaf=5, share=0.632)],
         "xgboost": lambda: [boosting(tables.interactions(whole=False), trees=50, depth=6, rate=0.3)],
     }

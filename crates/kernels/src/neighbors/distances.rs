@@ -3,8 +3,9 @@
 use std::array;
 use std::ops::Range;
 
+use crate::product::{LINE, prefetch};
 use crate::simd::vectorized;
-use crate::{Dense, Matrix, Pool, Result, bail, reshape};
+use crate::{Dense, Matrix, Pool, Result, Shape, bail, reshape};
 
 /// How many queries are measured together, one in each lane of a vector.
 pub(super) const LANES: usize = 8;
@@ -28,7 +29,7 @@ impl Distances {
         if !((points.is_sparse() || queries.is_sparse()) && points.is_finite() && queries.is_finite()) {
             return Ok(Self::Differences { points: points.to_dense(pool)?, queries: queries.to_dense(pool)? });
         }
-        let point_norms = Dense::written(pool, crate::Shape::new(points.rows(), 1), |norms| {
+        let point_norms = Dense::written(pool, Shape::new(points.rows(), 1), |norms| {
             norms.iter_mut().enumerate().for_each(|(row, norm)| *norm = squared_norm(points, row));
         })?;
         Ok(Self::Products { point_columns: reshape::transpose(pool, points)?, point_norms, queries: queries.clone() })
@@ -58,6 +59,8 @@ impl Distances {
                 let (columns, squares) = room.split_at_mut(points.cols());
                 let rows: [_; LANES] = array::from_fn(|lane| queries.row((group.start + lane).min(group.end - 1)));
                 interleave(rows, columns);
+                let later = (group.start + 2 * LANES) * queries.cols();
+                (later..later + LANES * queries.cols()).step_by(LINE).for_each(|at| prefetch(queries.cells(), at));
                 for first in (0..points.rows()).step_by(BLOCK) {
                     let squares = &mut squares[..BLOCK.min(points.rows() - first)];
                     differences(columns, points.row_run(first..first + squares.len()), squares);
@@ -122,7 +125,7 @@ fn to_points<const COUNT: usize>(columns: &[Lanes], points: &[f64]) -> [Lanes; C
         for point in 0..COUNT {
             for lane in 0..LANES {
                 let difference = queries[lane] - points[point][col];
-                sums[point][lane] += difference * difference;
+                sums[point][lane] = difference.mul_add(difference, sums[point][lane]);
             }
         }
     }

@@ -183,13 +183,13 @@ pub(super) fn lane_count() -> usize {
 }
 
 /// The cells in one line of the cache.
-pub(super) const LINE: usize = 8;
+pub(crate) const LINE: usize = 8;
 /// How many cells ahead of a stream the cache is filled: about what is read while memory answers.
 pub(super) const AHEAD: usize = 512;
 
 /// Asks for the cache line of `cells[at]`, which need not exist.
 #[inline(always)]
-pub(super) fn prefetch<T>(cells: &[T], at: usize) {
+pub(crate) fn prefetch<T>(cells: &[T], at: usize) {
     let _address = cells.as_ptr().wrapping_add(at);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that never faults, and every x86-64 processor has it.

@@ -24,6 +24,7 @@ mod view;
 
 pub use dense::parallel_gemm;
 pub use gemm::{Mode, Right, gemm, gemm_skipping_zeros, gram_upper_add, mirror_upper};
+pub(crate) use lanes::{LINE, prefetch};
 pub use operator::{multiply, result_shape};
 pub use pack::Workspace;
 pub use parts::{row_products, sampled};

@@ -1,11 +1,17 @@
 //! The training rows in a compact form, and their histograms.
 
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
-use super::MOST_BINS;
+use super::{Binned, MOST_BINS};
 use crate::parallel::{TASK_CELLS, map_ranges, rows_per_task};
+use crate::product::prefetch;
 use crate::simd::vectorized;
+use crate::sort::{key_of, value_of};
 use crate::{Buffer, Dense, Pool, Reservation, Result, bail};
+
+/// How many examples ahead memory is asked for. The processor cannot guess the members of a node.
+pub(super) const AHEAD: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Impurity {
@@ -18,9 +24,7 @@ pub enum Impurity {
 /// What a tree learns from.
 #[derive(Clone, Copy)]
 pub struct Training<'a> {
-    pub features: &'a Dense,
-    /// The bins of the features, as from [`super::quantile_bins`].
-    pub codes: &'a Dense,
+    pub features: &'a Binned,
     pub targets: &'a [f64],
     /// A row of weight 0 is left out.
     pub weights: Option<&'a [f64]>,
@@ -34,10 +38,10 @@ pub struct Training<'a> {
 pub(super) struct Examples<'a> {
     training: Training<'a>,
     /// The row that each example came from.
-    rows: Vec<u32>,
-    /// The bins, row by row.
+    pub rows: Vec<u32>,
+    /// The bins, counted from 0, row by row.
     codes: Vec<u16>,
-    /// One more than the highest bin of each feature.
+    /// The number of bins of each feature.
     pub bins: Vec<usize>,
     /// The weight, and the weight times the distance of the target from a common origin.
     amounts: Vec<[f64; 2]>,
@@ -51,11 +55,16 @@ impl<'a> Examples<'a> {
     /// `centered` measures targets from their mean, which keeps the digits of a small spread around a large value.
     pub fn new(pool: &Pool, training: Training<'a>, centered: bool) -> Result<Self> {
         training.check()?;
-        let Training { codes, targets, weights, .. } = training;
+        let Training { features: Binned { codes, ranges }, targets, weights, .. } = training;
         let _reserved = pool.reserve::<u16>(codes.rows().saturating_mul(codes.cols() + 20))?;
         let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
         let target = |row: u32| targets[row as usize];
-        let rows: Vec<_> = (0..targets.len() as u32).filter(|&row| weight(row) > 0.0).collect();
+        let (mut rows, mut kept) = (vec![0; targets.len()], 0);
+        for row in 0..targets.len() as u32 {
+            rows[kept] = row;
+            kept += usize::from(weight(row) > 0.0);
+        }
+        rows.truncate(kept);
         if rows.is_empty() {
             bail!(Value, "a tree needs at least one row with a weight above 0");
         }
@@ -65,12 +74,12 @@ impl<'a> Examples<'a> {
         let amounts = rows.iter().map(|&row| [weight(row), weight(row) * (target(row) - origin)]).collect();
         let (mut labels, mut classes) = (Vec::new(), Vec::new());
         if training.impurity != Impurity::Squares {
-            labels.extend(rows.iter().map(|&row| target(row)));
+            let distinct: FxHashSet<_> = rows.iter().map(|&row| key_of(target(row))).collect();
+            labels.extend(distinct.into_iter().map(value_of));
             labels.sort_unstable_by(f64::total_cmp);
-            labels.dedup();
             classes.extend(rows.iter().map(|&row| labels.partition_point(|&label| label < target(row)) as u32));
         }
-        let (codes, bins) = narrowed(codes, &rows)?;
+        let (codes, bins) = narrowed(codes, &rows, (ranges.rows() / 2).min(MOST_BINS))?;
         Ok(Self { training, rows, codes, bins, amounts, labels, classes, _reserved })
     }
 
@@ -87,8 +96,14 @@ impl<'a> Examples<'a> {
         self.codes[example as usize * self.bins.len() + feature]
     }
 
-    pub fn value(&self, example: u32, feature: usize) -> f64 {
-        self.training.features.row(self.rows[example as usize] as usize)[feature]
+    #[inline]
+    pub fn prefetch(&self, example: u32, feature: usize) {
+        prefetch(&self.codes, example as usize * self.bins.len() + feature);
+    }
+
+    /// The least and the greatest value in a bin.
+    pub fn range(&self, feature: usize, code: u16) -> [f64; 2] {
+        [0, 1].map(|end| self.training.features.ranges.row(2 * usize::from(code) + end)[feature])
     }
 
     fn target(&self, example: u32) -> f64 {
@@ -160,7 +175,12 @@ impl<'a> Examples<'a> {
 
     fn fill(&self, histogram: &mut [f64], members: &[u32], starts: &[(usize, usize)]) {
         let (width, tally_len) = (self.bins.len(), self.tally_len());
-        for &example in members {
+        for (at, &example) in members.iter().enumerate() {
+            if let Some(&later) = members.get(at + AHEAD) {
+                self.prefetch(later, 0);
+                self.prefetch(later, width - 1);
+                prefetch(&self.amounts, later as usize);
+            }
             let codes = &self.codes[example as usize * width..][..width];
             let [weight, moment] = self.amounts[example as usize];
             if let Some(&class) = self.classes.get(example as usize) {
@@ -181,12 +201,12 @@ impl<'a> Examples<'a> {
 
 impl Training<'_> {
     fn check(&self) -> Result<()> {
-        let shape = self.features.shape();
+        let (shape, ranges) = (self.features.codes.shape(), self.features.ranges.shape());
         if shape.cols == 0 {
             bail!(Shape, "a tree needs at least one feature, but the features are {shape}");
         }
-        if self.codes.shape() != shape {
-            bail!(Shape, "the features are {shape}, but their bins are {}", self.codes.shape());
+        if ranges.cols != shape.cols {
+            bail!(Shape, "the features are {shape}, but the ranges of their bins are {ranges}");
         }
         for (name, column) in [("targets", self.targets), ("weights", self.weights.unwrap_or(self.targets))] {
             if column.len() != shape.rows {
@@ -203,8 +223,8 @@ impl Training<'_> {
     }
 }
 
-/// The bins of `rows` as small integers, and one more than the highest in each column.
-fn narrowed(codes: &Dense, rows: &[u32]) -> Result<(Vec<u16>, Vec<usize>)> {
+/// The codes of `rows` as small integers from 0, and how many bins each column needs, which may be at most `most`.
+fn narrowed(codes: &Dense, rows: &[u32], most: usize) -> Result<(Vec<u16>, Vec<usize>)> {
     let (cols, step) = (codes.cols(), rows_per_task(codes.cols().div_ceil(4)));
     let mut narrow = vec![0; rows.len() * cols];
     let convert = |(narrow, rows): (&mut [u16], &[u32])| {
@@ -216,7 +236,9 @@ fn narrowed(codes: &Dense, rows: &[u32]) -> Result<(Vec<u16>, Vec<usize>)> {
     } else {
         narrow.par_chunks_mut(step * cols).zip(rows.par_chunks(step)).map(convert).collect()
     };
-    let Some(parts) = parts else { bail!(Value, "the bins must be whole numbers from 0 to {MOST_BINS}") };
+    let Some(parts) = parts.filter(|parts| parts.iter().flatten().all(|&highest| usize::from(highest) < most)) else {
+        bail!(Value, "the codes must be whole numbers from 1 to {most}, the number of bins that have a range");
+    };
     let bins = (0..cols).map(|col| 1 + parts.iter().fold(0, |most, highest| most.max(usize::from(highest[col]))));
     Ok((narrow, bins.collect()))
 }
@@ -231,8 +253,8 @@ vectorized! {
         for run in rows.chunk_by(|row, following| row + 1 == *following) {
             let cells = &cells[run[0] as usize * cols..][..run.len() * cols];
             for (code, &cell) in narrow[next..].iter_mut().zip(cells) {
-                *code = (cell + SHIFT).to_bits() as u16;
-                fits &= f64::from(*code) == cell;
+                *code = (cell + (SHIFT - 1.0)).to_bits() as u16;
+                fits &= f64::from(*code) + 1.0 == cell;
             }
             next += cells.len();
         }

@@ -1,11 +1,14 @@
 //! Growing a tree from the root down.
 
-use super::examples::Examples;
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use super::examples::{AHEAD, Examples};
 use super::split::{Judge, Split};
 use super::{Impurity, MOST_LEVELS, Training};
 use crate::parallel::TASK_CELLS;
 use crate::random::Congruential;
-use crate::{Buffer, Matrix, Pool, Result, Shape, Sparse, bail};
+use crate::{Buffer, Dense, Matrix, Pool, Result, Shape, Sparse, bail};
 
 /// How far a tree grows, and which splits it tries.
 #[derive(Clone, Copy)]
@@ -24,10 +27,16 @@ pub struct Growth<'a> {
     pub seed: i64,
 }
 
+pub struct Grown {
+    pub tree: Matrix,
+    /// The value of each row's leaf, and 0 for a row without weight.
+    pub fitted: Dense,
+}
+
 /// Grows a tree greedily, as CART does. A node whose targets differ is split even if that gains nothing by itself,
 /// unless there is a ridge: the next level may gain from it.
-pub fn grow(pool: &Pool, training: Training, mut growth: Growth) -> Result<Matrix> {
-    let features = training.features.cols();
+pub fn grow(pool: &Pool, training: Training, mut growth: Growth) -> Result<Grown> {
+    let Shape { rows, cols: features } = training.features.codes.shape();
     if growth.levels > MOST_LEVELS {
         bail!(Limit, "a tree can have at most {MOST_LEVELS} levels of splits, but {} are asked for", growth.levels);
     }
@@ -47,12 +56,17 @@ pub fn grow(pool: &Pool, training: Training, mut growth: Growth) -> Result<Matri
     let _reserved = pool.reserve::<[Node; 2]>(examples.len().min(1 << growth.levels))?;
     let (members, scratch) = (&mut (0..examples.len() as u32).collect::<Vec<_>>(), &mut vec![0; examples.len()]);
     let mut nodes = Vec::new();
-    grower.extend(Bud { number: 1, seed: growth.seed, members, scratch, histogram: None }, &mut nodes)?;
+    grower.extend(Bud { number: 1, start: 0, seed: growth.seed, members, scratch, histogram: None }, &mut nodes)?;
     nodes.sort_unstable_by_key(|node| node.number);
     let levels = nodes.last().map_or(0, |node| node.number.ilog2());
     let cells = nodes.iter().flat_map(|node| [(2 * node.number - 2, node.test), (2 * node.number - 1, node.value)]);
     let tree = Sparse::from_places(pool, Shape::new(1, (4 << levels) - 2), 2 * nodes.len(), cells)?;
-    Matrix::from(tree).with_suitable_storage(pool)
+    let fitted = Dense::from_zeros(pool, Shape::new(rows, 1), |fitted| {
+        for Node { value, held, .. } in &nodes {
+            members[held.clone()].iter().for_each(|&example| fitted[examples.rows[example as usize] as usize] = *value);
+        }
+    })?;
+    Ok(Grown { tree: Matrix::from(tree).with_suitable_storage(pool)?, fitted })
 }
 
 /// A finished node, with its two cells.
@@ -60,12 +74,16 @@ struct Node {
     number: usize,
     test: f64,
     value: f64,
+    /// Where the examples of a leaf are among the members of the root.
+    held: Range<usize>,
 }
 
 /// A node that is yet to be grown.
 struct Bud<'a> {
     number: usize,
     seed: i64,
+    /// Where `members` begins among those of the root.
+    start: usize,
     /// Its examples, in ascending order, and room for as many.
     members: &'a mut [u32],
     scratch: &'a mut [u32],
@@ -90,7 +108,7 @@ impl Grower<'_> {
         let parted = split.and_then(|split| self.partition(&mut bud, split));
         let Some((node, left_len)) = parted else {
             let value = self.examples.prediction(bud.members, self.growth.ridge);
-            nodes.push(Node { number: bud.number, test: 0.0, value });
+            nodes.push(Node { number: bud.number, test: 0.0, value, held: bud.start..bud.start + bud.members.len() });
             return Ok(());
         };
         nodes.push(node);
@@ -98,6 +116,7 @@ impl Grower<'_> {
         let child = |side: usize, members, scratch| Bud {
             number: 2 * bud.number + side,
             seed: seeds[side],
+            start: bud.start + side * left_len,
             members,
             scratch,
             histogram: None,
@@ -171,34 +190,26 @@ impl Grower<'_> {
     /// the rounding error of a histogram made a side look occupied.
     fn partition(&self, bud: &mut Bud, split: Split) -> Option<(Node, usize)> {
         let (mut lefts, mut rights) = (0, 0);
-        let (mut last_left, mut first_right) = (0, u16::MAX);
+        let mut first_right = u16::MAX;
         for at in 0..bud.members.len() {
+            if let Some(&later) = bud.members.get(at + 2 * AHEAD) {
+                self.examples.prefetch(later, split.feature);
+            }
             let example = bud.members[at];
             let code = self.examples.code(example, split.feature);
             let goes_left = split.sends_left(code);
             (bud.members[lefts], bud.scratch[rights]) = (example, example);
             (lefts, rights) = (lefts + usize::from(goes_left), rights + usize::from(!goes_left));
-            last_left = last_left.max(std::hint::select_unpredictable(goes_left, code, 0));
-            first_right = first_right.min(std::hint::select_unpredictable(goes_left, u16::MAX, code));
+            first_right = first_right.min(select_unpredictable(goes_left, u16::MAX, code));
         }
         bud.members[lefts..].copy_from_slice(&bud.scratch[..rights]);
         if lefts == 0 || rights == 0 {
             return None;
         }
-        let (left, right) = bud.members.split_at(lefts);
-        let column = (split.feature + 1) as f64;
-        let (test, value) = if split.singles_out {
-            (-column, self.examples.value(left[0], split.feature))
-        } else {
-            let below = self.values_in_bin(left, split.feature, last_left).fold(f64::NEG_INFINITY, f64::max);
-            let above = self.values_in_bin(right, split.feature, first_right).fold(f64::INFINITY, f64::min);
-            (column, Some(below.midpoint(above)).filter(|&middle| middle < above).unwrap_or(below))
-        };
-        Some((Node { number: bud.number, test, value }, lefts))
-    }
-
-    fn values_in_bin(&self, members: &[u32], feature: usize, code: u16) -> impl Iterator<Item = f64> {
-        let inside = members.iter().filter(move |&&example| self.examples.code(example, feature) == code);
-        inside.map(move |&example| self.examples.value(example, feature))
+        let [[_, below], [above, _]] = [split.code, first_right].map(|code| self.examples.range(split.feature, code));
+        let (column, middle) = ((split.feature + 1) as f64, below.midpoint(above));
+        let (test, value) =
+            if split.singles_out { (-column, below) } else { (column, if middle < above { middle } else { below }) };
+        Some((Node { number: bud.number, test, value, held: 0..0 }, lefts))
     }
 }

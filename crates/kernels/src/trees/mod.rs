@@ -17,9 +17,9 @@ mod split;
 mod tests;
 mod walk;
 
-pub use bins::{MOST_BINS, quantile_bins};
+pub use bins::{Binned, MOST_BINS, quantile_bins};
 pub use examples::{Impurity, Training};
-pub use grow::{Growth, grow};
+pub use grow::{Grown, Growth, grow};
 pub use walk::apply;
 
 /// The most levels of splits whose nodes fit into the columns of a matrix.

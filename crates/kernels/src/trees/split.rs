@@ -18,7 +18,7 @@ pub(super) struct Split {
 impl Split {
     #[inline]
     pub fn sends_left(&self, code: u16) -> bool {
-        if self.singles_out { code == self.code } else { code <= self.code }
+        (code == self.code) | (!self.singles_out & (code < self.code))
     }
 }
 
@@ -70,38 +70,48 @@ impl Judge<'_> {
 
     /// The best split of one feature, from the tallies of its bins in ascending order.
     fn sweep(&self, feature: usize, tallies: &[f64], code: impl Fn(usize) -> u16) -> Option<Split> {
+        let is_one_value = |bin| matches!(self.examples.range(feature, code(bin)), [low, high] if low == high);
         let (bin, singles_out, gain) = match self.examples.tally_len() {
             // A length that the compiler knows keeps the tallies in registers.
-            2 => self.sweep_with(feature, tallies, [[0.0; 2]; 3]),
-            len => self.sweep_with(feature, tallies, [(); 3].map(|()| vec![0.0; len])),
+            2 => self.sweep_with(feature, tallies, is_one_value, [[0.0; 2]; 3]),
+            len => self.sweep_with(feature, tallies, is_one_value, [(); 3].map(|()| vec![0.0; len])),
         }?;
         Some(Split { feature, code: code(bin), singles_out, gain })
     }
 
     #[inline(always)]
-    fn sweep_with(&self, feature: usize, tallies: &[f64], room: [impl AsMut<[f64]>; 3]) -> Option<(usize, bool, f64)> {
+    fn sweep_with(
+        &self,
+        feature: usize,
+        tallies: &[f64],
+        is_one_value: impl Fn(usize) -> bool,
+        room: [impl AsMut<[f64]>; 3],
+    ) -> Option<(usize, bool, f64)> {
         let [mut total, mut left, mut right] = room;
         let (total, left, right) = (total.as_mut(), left.as_mut(), right.as_mut());
         let bins = tallies.chunks_exact(total.len());
         bins.clone().for_each(|tally| add(total, tally));
-        let occupied = bins.enumerate().filter(|(_, tally)| self.weight(tally) > 0.0);
         let (mut found, mut highest) = (None, f64::NEG_INFINITY);
-        let mut consider = |bin: usize, singles_out: bool, left: &[f64]| {
-            right.iter_mut().zip(&*total).zip(left).for_each(|((right, total), left)| *right = total - left);
-            let lighter = self.weight(left).min(self.weight(right));
-            if lighter >= self.least_leaf && lighter > 0.0 {
+        for singles_out in [false, true].into_iter().take(1 + usize::from(self.categorical[feature])) {
+            for (bin, tally) in bins.clone().enumerate() {
+                if self.weight(tally) <= 0.0 {
+                    continue;
+                }
+                if singles_out {
+                    // A tree can test for one value, not for a range of them.
+                    if !is_one_value(bin) {
+                        continue;
+                    }
+                    left.fill(0.0);
+                }
+                add(left, tally);
+                right.iter_mut().zip(&*total).zip(&*left).for_each(|((right, total), left)| *right = total - left);
+                let lighter = self.weight(left).min(self.weight(right));
                 let purity = self.purity(left) + self.purity(right);
-                if purity > highest {
+                if purity > highest && lighter >= self.least_leaf && lighter > 0.0 {
                     (found, highest) = (Some((bin, singles_out)), purity);
                 }
             }
-        };
-        for (bin, tally) in occupied.clone() {
-            add(left, tally);
-            consider(bin, false, left);
-        }
-        if self.categorical[feature] {
-            occupied.for_each(|(bin, tally)| consider(bin, true, tally));
         }
         found.map(|(bin, singles_out)| (bin, singles_out, highest - self.purity(total)))
     }

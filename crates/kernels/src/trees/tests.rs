@@ -15,10 +15,15 @@ fn column(cells: &[f64]) -> Dense {
 
 fn grown(features: &Dense, targets: &[f64], weights: Option<&[f64]>, impurity: Impurity, growth: Growth) -> Matrix {
     let pool = Pool::for_tests();
-    let codes = &quantile_bins(&pool, features, &|_| MOST_BINS).unwrap();
+    let binned = quantile_bins(&pool, features, &|_| MOST_BINS).unwrap();
     let ordinal = vec![false; features.cols()];
     let categorical = if growth.categorical.is_empty() { &ordinal } else { growth.categorical };
-    grow(&pool, Training { features, codes, targets, weights, impurity }, Growth { categorical, ..growth }).unwrap()
+    let training = Training { features: &binned, targets, weights, impurity };
+    let Grown { tree, fitted } = grow(&pool, training, Growth { categorical, ..growth }).unwrap();
+    let has_weight = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
+    let walked = apply(&pool, &features.clone().into(), &tree).unwrap();
+    assert!((0..targets.len()).all(|row| fitted.row(row) == if has_weight(row) { walked.row(row) } else { &[0.0] }));
+    tree
 }
 
 fn applied(features: &Dense, tree: &Matrix) -> Result<Vec<f64>> {
@@ -43,7 +48,9 @@ fn impurity_of(targets: &[f64], impurity: Impurity) -> f64 {
 #[test]
 fn bins_hold_equal_shares_and_keep_ties_together() {
     let values = column(&[9.0, 0.0, 0.0, 0.0, 0.0, 0.0, 5.0, 6.0, 7.0]);
-    let codes = |bins| quantile_bins(&Pool::for_tests(), &values, &|_| bins).unwrap().cells().to_vec();
+    let binned = |bins| quantile_bins(&Pool::for_tests(), &values, &|_| bins).unwrap();
+    let codes = |bins| binned(bins).codes.cells().to_vec();
+    assert_eq!(binned(3).ranges.cells(), [0.0, 0.0, 5.0, 6.0, 7.0, 9.0]);
     assert_eq!(codes(3), [3.0, 1.0, 1.0, 1.0, 1.0, 1.0, 2.0, 2.0, 3.0]);
     assert_eq!(codes(5), [5.0, 1.0, 1.0, 1.0, 1.0, 1.0, 2.0, 3.0, 4.0]);
     assert_eq!(codes(1), [1.0; 9]);
@@ -108,6 +115,16 @@ fn the_number_of_threads_changes_no_bit() {
         threads.install(|| grown(&features, &targets, None, Impurity::Squares, Growth { levels: 3, ..GROWTH }))
     });
     assert_eq!(one.to_rows(), three.to_rows());
+}
+
+#[test]
+fn codes_without_a_range_are_refused() {
+    for code in [0.0, 1.5, 3.0, 65537.0, f64::NAN] {
+        let features = &Binned { codes: column(&[1.0, code]), ranges: column(&[1.0, 1.0, 2.0, 2.0]) };
+        let training = Training { features, targets: &[1.0, 2.0], weights: None, impurity: Impurity::Gini };
+        let error = grow(&Pool::for_tests(), training, Growth { categorical: &[false], ..GROWTH }).err().unwrap();
+        assert!(error.message().contains("from 1 to 2"), "{error}");
+    }
 }
 
 #[test]

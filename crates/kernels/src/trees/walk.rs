@@ -4,7 +4,11 @@ use std::array;
 use std::hint::select_unpredictable;
 
 use crate::parallel::for_costly_cells;
+use crate::product::prefetch;
 use crate::{Dense, Matrix, Pool, Result, Shape, bail};
+
+/// How many rows are walked in step.
+const ABREAST: usize = 8;
 
 /// A row goes to `next[0]` if its cell is from `low` to `value`, and else to `next[1]`. A leaf leads to itself.
 struct Step {
@@ -22,7 +26,11 @@ pub fn apply(pool: &Pool, rows: &Matrix, tree: &Matrix) -> Result<Dense> {
         for_costly_cells(values, 2 * levels, |run, values| match rows {
             Matrix::Dense(dense) => {
                 let (cells, cols) = (dense.row_run(run), dense.cols());
-                walk(&steps, levels, values, |row, col| cells[row * cols + col]);
+                walk(&steps, levels, values, |row, col| {
+                    // Neighbouring rows tend to be asked for the same columns.
+                    prefetch(cells, (row + 4 * ABREAST) * cols + col);
+                    cells[row * cols + col]
+                });
             }
             Matrix::Sparse(sparse) => walk(&steps, levels, values, |row, col| sparse.get(run.start + row, col)),
         });
@@ -56,7 +64,6 @@ fn steps_of(tree: &Matrix, cols: usize) -> Result<(Vec<Step>, usize)> {
 
 /// Walks several rows in step and without branches, so that their waits for memory overlap.
 fn walk(steps: &[Step], levels: usize, values: &mut [f64], cell: impl Fn(usize, usize) -> f64) {
-    const ABREAST: usize = 8;
     for (group, values) in values.chunks_mut(ABREAST).enumerate() {
         let rows: [_; ABREAST] = array::from_fn(|lane| group * ABREAST + lane.min(values.len() - 1));
         let mut places = [0; ABREAST];

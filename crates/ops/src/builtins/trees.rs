@@ -1,7 +1,8 @@
 //! The steps of tree learners.
 
-use ferrodml_kernels::trees::{self, Growth, Impurity, MOST_BINS, Training};
+use ferrodml_kernels::trees::{self, Binned, Growth, Impurity, Training};
 use ferrodml_kernels::{Dense, Result, Shape, bail};
+use smallvec::smallvec;
 
 use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, one};
 
@@ -10,24 +11,26 @@ pub const BUILTINS: &[Builtin] = &[
         signature: Signature::new(
             "quantileBins",
             &[Param::required("X"), Param::required("bins")],
-            "Replaces the values of each column by the numbers of their bins, from 1 in ascending order. Each distinct \
-             value has its own bin if `bins` allows, and otherwise the bins hold about equally many rows. `bins` is a \
-             number, or a row with one for each column; more than 65535 count as that many. `X` must be finite.",
+            "Bins each column for `growTree`. Each distinct value has its own bin if `bins` allows, and otherwise the \
+             bins hold about equally many rows. `codes` numbers the bins from 1 in ascending order. Rows 2b - 1 and 2b \
+             of `ranges` hold the least and the greatest value in bin b, or NaN. `bins` is a number, or a row with one \
+             for each column; more than 65535 count as that many. `X` must be finite.",
         )
-        .named_after(2),
+        .named_after(2)
+        .returning(&["codes", "ranges"]),
         effects: Effects::pure,
-        facts: |args| one(args[0].matrix_of_same_shape()),
+        facts: |args| smallvec![args[0].matrix_of_same_shape(), Facts::matrix(Size::Unknown, args[0].cols)],
         run: quantile_bins,
     },
     Builtin {
         signature: Signature::new(
             "growTree",
             &[
-                Param::required("X"),
+                Param::required("codes"),
+                Param::required("ranges"),
                 Param::required("y"),
                 Param::text("impurity", "gini"),
                 Param::optional("weights"),
-                Param::optional("codes"),
                 Param::optional("categorical"),
                 Param::int("maxDepth", 10),
                 Param::double("minLeaf", 1.0),
@@ -36,18 +39,19 @@ pub const BUILTINS: &[Builtin] = &[
                 Param::double("lambda", 0.0),
                 Param::int("seed", 0),
             ],
-            "A decision tree that predicts `y` from the columns of `X`, in the layout of `applyTree`. With the \
-             `impurity` \"gini\" or \"entropy\", a leaf predicts its heaviest label; with \"rss\", its weighted sum of \
-             `y` divided by its weight plus `lambda`. Rows weigh 1 unless there are `weights`. A path has at most \
-             `maxDepth` splits, 29 at the very most; a leaf weighs at least `minLeaf`, and a node that is split at \
-             least `minSplit`. Splits fall between the bins that `codes` gives, a result of `quantileBins`: pass it to \
-             bin once for many trees. In columns where the row `categorical` is not 0, a split may also single out one \
-             value. With `tries`, each node looks only at that many columns, which `seed` picks, and at more if these \
-             allow no split.",
+            "Grows a decision tree that predicts `y` from the columns that `quantileBins` has binned. `tree` is in \
+             the layout of `applyTree`, and `fitted` is the value of each row's leaf. With the `impurity` \"gini\" or \
+             \"entropy\", a leaf predicts its heaviest label; with \"rss\", its weighted sum of `y` divided by its \
+             weight plus `lambda`. Rows weigh 1 unless there are `weights`; one of weight 0 is left out and fitted as \
+             0. A path has at most `maxDepth` splits, 29 at the very most. A leaf weighs at least `minLeaf`, and a \
+             node that is split at least `minSplit`. In columns where the row `categorical` is not 0, a split may also \
+             single out one value. With `tries`, each node looks only at that many columns, which `seed` picks, and at \
+             more if these allow no split.",
         )
-        .named_after(2),
+        .named_after(3)
+        .returning(&["tree", "fitted"]),
         effects: Effects::pure,
-        facts: |_| one(Facts::matrix(Size::ONE, Size::Unknown)),
+        facts: |args| smallvec![Facts::matrix(Size::ONE, Size::Unknown), Facts::matrix(args[0].rows, Size::ONE)],
         run: grow_tree,
     },
     Builtin {
@@ -73,7 +77,7 @@ fn per_column(call: &Call, position: usize) -> Result<Dense> {
     }
     let found = call.matrix(position)?.shape();
     if found != shape {
-        bail!(Shape, "{} must be {shape}, a cell for each column of `X`, but is {found}", call.label(position));
+        bail!(Shape, "{} must be {shape}, a cell for each column, but is {found}", call.label(position));
     }
     call.dense(position)
 }
@@ -83,36 +87,34 @@ fn quantile_bins(call: &mut Call) -> Result<Results> {
     if let Some(few) = bins.cells().iter().find(|&&count| count.is_nan() || count < 1.0) {
         bail!(Value, "{} must be at least 1, but is {few}", call.label(1));
     }
-    Ok(one(trees::quantile_bins(call.pool, &call.dense(0)?, &|col| bins.cells()[col] as usize)?))
+    let binned = trees::quantile_bins(call.pool, &call.dense(0)?, &|col| bins.cells()[col] as usize)?;
+    Ok(smallvec![binned.codes.into(), binned.ranges.into()])
 }
 
 fn grow_tree(call: &mut Call) -> Result<Results> {
     let impurities = [("gini", Impurity::Gini), ("entropy", Impurity::Entropy), ("rss", Impurity::Squares)];
-    let (features, targets, weights) = (call.dense(0)?, call.column(1)?, call.optional(3, Call::column)?);
-    let codes = match call.optional(4, Call::dense)? {
-        Some(codes) => codes,
-        None => trees::quantile_bins(call.pool, &features, &|_| MOST_BINS)?,
-    };
-    let _reserved = call.pool.reserve::<[usize; 8]>(features.cols())?;
+    let features = &Binned { codes: call.dense(0)?, ranges: call.dense(1)? };
+    let (targets, weights, count) = (call.column(2)?, call.optional(4, Call::column)?, features.codes.cols());
+    let _reserved = call.pool.reserve::<[usize; 8]>(count)?;
     let categorical = match call.optional(5, per_column)? {
         Some(flags) => flags.cells().iter().map(|&flag| flag != 0.0).collect(),
-        None => vec![false; features.cols()],
+        None => vec![false; count],
     };
     let training = Training {
-        features: &features,
-        codes: &codes,
+        features,
         targets: targets.cells(),
         weights: weights.as_ref().map(Dense::cells),
-        impurity: call.choice(2, &impurities)?,
+        impurity: call.choice(3, &impurities)?,
     };
     let growth = Growth {
         levels: call.size(6)?,
         least_leaf: call.number(7)?,
         least_split: call.number(8)?,
         categorical: &categorical,
-        tries: call.optional(9, Call::size)?.unwrap_or(features.cols()),
+        tries: call.optional(9, Call::size)?.unwrap_or(count),
         ridge: call.number(10)?,
         seed: call.int(11)?,
     };
-    Ok(one(trees::grow(call.pool, training, growth)?))
+    let grown = trees::grow(call.pool, training, growth)?;
+    Ok(smallvec![grown.tree.into(), grown.fitted.into()])
 }
