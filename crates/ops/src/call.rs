@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use ferrodml_frames::Frame;
+use ferrodml_kernels::number_text::parse_double;
 use ferrodml_kernels::{Dense, Error, MAX_EXTENT, Matrix, Pool, Result, bail, error};
 
-use crate::{Host, List, Presence, Signature, Value};
+use crate::{Binding, Host, List, Presence, Signature, Value};
 
 /// Arguments are found by the position of their parameter.
 pub struct Call<'a> {
@@ -110,8 +111,13 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// As in SystemDS, a builtin with named parameters also takes the text of a number.
     pub fn number(&self, position: usize) -> Result<f64> {
-        self.args[position].number().ok_or_else(|| self.mismatch(position, "a number"))
+        let number = match &self.args[position] {
+            Value::String(text) if self.signature.binding != Binding::Positional => parse_double(text),
+            other => other.number(),
+        };
+        number.ok_or_else(|| self.mismatch(position, "a number"))
     }
 
     /// A number, truncated.

@@ -69,6 +69,9 @@ fn set_in_matrix(pool: &Pool, target: Matrix, rows: Selection, cols: Selection, 
         (Value::Matrix(source), _) if source.shape() == part => {
             index::assign(pool, target, rows.start, cols.start, source)
         }
+        (Value::String(_), _) if part.cells() == 1 => {
+            index::assign_cell(pool, target, rows.start, cols.start, crate::convert::to_double(value)?)
+        }
         _ => Err(unfit_for_part(value, part)),
     }
 }

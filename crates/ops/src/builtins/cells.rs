@@ -2,7 +2,7 @@
 
 use ferrodml_kernels::cellwise::Operand;
 use ferrodml_kernels::cumulative::{self, Running};
-use ferrodml_kernels::{BinaryOp, Result, cellwise, select};
+use ferrodml_kernels::{BinaryOp, Matrix, Result, Shape, cellwise, select};
 
 use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one};
 
@@ -15,7 +15,8 @@ pub const BUILTINS: &[Builtin] = &[
             &[Param::required("x"), Param::required("r"), Param::required("op")],
             "The matrix of `x[i] op r[j]`, for a column `x` and a row `r`. `op` is a string: an arithmetic operator or a \
              comparison, `\"&&\"`, `\"||\"`, `\"xor\"`, `\"min\"`, `\"max\"`, `\"log\"` or the name of a bitwise function. \
-             As in SystemDS, two matrices of one shape that is known only at run time are combined cell by cell.",
+             As in SystemDS, if the shapes are known only at run time, `r` may have a row for each row of `x`, and `x` \
+             may then also have the shape of `r`.",
         ),
         effects: Effects::pure,
         facts: |args| one(Facts::matrix(args[0].rows, args[1].cols)),
@@ -130,11 +131,17 @@ fn outer(call: &mut Call) -> Result<Results> {
         Or => "||",
         _ => op.name(),
     };
-    let (column, row) = (call.matrix(0)?, call.matrix(1)?);
-    let is_cell_by_cell = column.shape() == row.shape() && column.rows() > 1 && column.cols() > 1;
-    Ok(one(match call.choice(2, &ops.map(|op| (name(op), op)))? {
-        op if is_cell_by_cell => cellwise::binary(call.pool, op, Operand::Matrix(column), Operand::Matrix(row))?,
-        Equal => select::outer_equal(call.pool, column, row)?,
-        op => cellwise::outer(call.pool, op, column, row)?,
+    let (pool, left, right) = (call.pool, call.matrix(0)?, call.matrix(1)?);
+    let op = call.choice(2, &ops.map(|op| (name(op), op)))?;
+    let has_same_rows = left.rows() == right.rows() && right.rows() > 1 && right.cols() > 1;
+    let cell_by_cell = |left: &Matrix| cellwise::binary(pool, op, Operand::Matrix(left), Operand::Matrix(right));
+    Ok(one(match op {
+        _ if has_same_rows && left.cols() == right.cols() => cell_by_cell(left)?,
+        _ if has_same_rows && left.cols() == 1 => {
+            let ones = Matrix::filled(pool, Shape::new(1, right.cols()), 1.0)?;
+            cell_by_cell(&cellwise::outer(pool, Multiply, left, &ones)?)?
+        }
+        Equal => select::outer_equal(pool, left, right)?,
+        _ => cellwise::outer(pool, op, left, right)?,
     }))
 }

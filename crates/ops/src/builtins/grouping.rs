@@ -35,12 +35,16 @@ pub const BUILTINS: &[Builtin] = &[
              those above `ngroups` are dropped. `fn` is `\"sum\"`, `\"count\"`, `\"mean\"`, `\"variance\"`, `\"min\"`, \
              `\"max\"`, or `\"centralmoment\"` with an `order` of 2, 3 or 4. An empty group gives 0, but NaN for a \
              moment. A weight counts its row that often, but multiplies the value for `\"min\"` and `\"max\"`. A target \
-             of several columns needs `ngroups` and takes no weights.",
+             of several columns needs `ngroups` and takes no weights. A single row with a cell for each entry of \
+             `groups` counts as a column.",
         )
         .also(&["groupedAggregate"])
         .named_after(1),
         effects: Effects::pure,
-        facts: |args| one(Facts::matrix(args[4].as_size(), args[0].cols)),
+        facts: |args| {
+            let may_be_turned = args[0].rows.known().is_none_or(|rows| rows == 1) && args[0].cols != Size::ONE;
+            one(Facts::matrix(args[4].as_size(), if may_be_turned { Size::Unknown } else { args[0].cols }))
+        },
         run: aggregate,
     },
     Builtin {
@@ -186,13 +190,16 @@ fn table_facts(args: &[Facts]) -> Results<Facts> {
 }
 
 fn aggregate(call: &mut Call) -> Result<Results> {
-    let (target, groups) = (call.matrix(0)?, call.column(1)?);
+    let (mut target, groups) = (call.matrix(0)?.clone(), call.column(1)?);
+    if target.shape() == Shape::new(1, groups.rows()) {
+        target = transpose(call.pool, &target)?;
+    }
     let (weights, count) = (call.optional(3, Call::column)?, call.optional(4, Call::size)?);
     if target.cols() > 1 && (count.is_none() || weights.is_some()) {
         bail!(Shape, "`aggregate` of a {} matrix needs `ngroups` and takes no `weights`", target.shape());
     }
     let weights = weights.as_ref().map(Dense::cells);
-    Ok(one(group::summarize_groups(call.pool, target, groups.cells(), weights, count, statistic(call)?)?))
+    Ok(one(group::summarize_groups(call.pool, &target, groups.cells(), weights, count, statistic(call)?)?))
 }
 
 fn statistic(call: &Call) -> Result<Statistic> {

@@ -101,10 +101,12 @@ pub const BUILTINS: &[Builtin] = &[
         .named_after(1),
         effects: Effects::pure,
         facts: |_| one(Facts::of_type(Type::BOOL)),
-        run: |call| match (&call.args[1], call.args[1].number()) {
-            (_, Some(pattern)) => Ok(one(select::contains_value(call.matrix(0)?, pattern))),
-            (Value::Matrix(row), _) => Ok(one(select::contains_row(call.pool, call.matrix(0)?, row)?)),
-            _ => Err(call.mismatch(1, "a number or a row vector")),
+        run: |call| match &call.args[1] {
+            Value::Matrix(row) => Ok(one(select::contains_row(call.pool, call.matrix(0)?, row)?)),
+            _ => {
+                let pattern = call.number(1).map_err(|_| call.mismatch(1, "a number or a row vector"))?;
+                Ok(one(select::contains_value(call.matrix(0)?, pattern)))
+            }
         },
     },
 ];
