@@ -105,7 +105,7 @@ def blobs(count: int, columns: int) -> Table:
     for cluster in range(count):
         shape = random.normal(size=(columns, columns)) / np.sqrt(columns)
         x[members == cluster] = x[members == cluster] @ shape + random.normal(size=columns)
-    return generated(x, members + 1.0, has_classes=True)
+    return generated(x, (members + 1).astype(np.float64), has_classes=True)
 
 
 def interactions(*, whole: bool) -> Table:
