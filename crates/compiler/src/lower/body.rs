@@ -88,9 +88,11 @@ impl<'u, 'a> Body<'u, 'a> {
         }
     }
 
-    /// Only for code that the user can change.
+    /// Only for code that the user can change, and once for a place.
     pub fn warn(&mut self, warning: Error, span: Span) {
-        if self.is_users() && !self.unit.sources.is_from_systemds(self.file) {
+        let sources = &self.unit.sources;
+        let is_wanted = sources.warnings.len() < MOST_ERRORS && sources.warnings.iter().all(|said| said.span != span);
+        if is_wanted && self.is_users() && !sources.is_from_systemds(self.file) {
             self.unit.sources.warnings.push(Diagnostic::at(warning, span));
         }
     }

@@ -9,15 +9,17 @@ use ferrodml_kernels::{BinaryOp, UnaryOp, error};
 use ferrodml_ops::primitive::{self, Form, Primitive};
 use ferrodml_ops::{Binding, Builtin, Facts, Presence, Signature, Type, Value, builtins};
 use ferrodml_syntax::Span;
-use ferrodml_syntax::ast::{Call, ExprKind};
+use ferrodml_syntax::ast::{Call, ExprKind, Name};
 
 use super::arguments::{Given, Parameters};
 use super::body::Body;
-use super::declared_type;
+use super::{declared_type, visit};
 use crate::sources::{Definition, Overloads};
 
 /// A failure that has not been reported yet, or nothing for one that has.
 type Outcome<T> = Result<T, Option<Diagnostic>>;
+
+type RestNames = Arc<[Option<Arc<str>>]>;
 
 impl Body<'_, '_> {
     /// Lowers a call, and gives its first `wanted` results.
@@ -119,8 +121,8 @@ impl Body<'_, '_> {
             args.push(self.check(Check::Argument(declared_type(param.declared), what.into()), value, span));
         }
         let id = self.unit.function_id(callee);
-        let results = function.results.iter().map(|result| Facts::of_type(declared_type(result.declared)));
-        let outs: Vec<_> = results.map(|facts| self.new_value(None, facts)).collect();
+        let types = self.unit.program[id].result_types.clone();
+        let outs: Vec<_> = types.into_iter().map(|types| self.new_value(None, Facts::of_type(types))).collect();
         self.push(Op::Call(id), &args, &outs, Vec::new(), span);
         Some(outs)
     }
@@ -135,11 +137,26 @@ impl Body<'_, '_> {
             {
                 self.expression(literal)
             }
-            _ => {
+            default => {
+                let variables = default.iter().flat_map(visit::variables);
+                let args: Values = variables.map(|name| self.read_for_default(callee, name)).collect();
                 let id = self.unit.default_id(callee, position);
-                self.emit(Op::Call(id), &[], span)
+                self.emit(Op::Call(id), &args, span)
             }
         }
+    }
+
+    /// As in SystemDS, a variable in a default is the caller's, never another parameter.
+    fn read_for_default(&mut self, callee: &Definition, name: &Name) -> ValueId {
+        let (function, variable) = (self.unit.name_of(callee), &name.text);
+        let help = "a default cannot see the other parameters: give this argument in the call";
+        if !self.is_visible(variable) {
+            let error =
+                error!(Name, "a default of `{function}` reads `{variable}`, but the caller has no such variable");
+            return self.fail(error.with_help(help), name.span);
+        }
+        self.warn(error!(Name, "a default of `{function}` reads the caller's `{variable}`").with_help(help), name.span);
+        self.read(name)
     }
 
     fn call_builtin(
@@ -172,12 +189,7 @@ impl Body<'_, '_> {
     }
 
     /// An argument for each parameter and then the rest, with the names of the latter if any has one.
-    fn bind_native(
-        &mut self,
-        signature: &Signature,
-        call: &Call,
-        given: &[Given],
-    ) -> Outcome<(Values, Arc<[Option<Arc<str>>]>)> {
+    fn bind_native(&mut self, signature: &Signature, call: &Call, given: &[Given]) -> Outcome<(Values, RestNames)> {
         let function = &*call.function.text;
         let fixed = || signature.params.iter().filter(|param| param.presence != Presence::Rest);
         let params = fixed().map(|param| (param.name, param.presence == Presence::Required)).collect();

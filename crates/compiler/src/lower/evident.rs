@@ -2,8 +2,9 @@
 //! rely on that.
 
 use ferrodml_ir::ValueId;
+use ferrodml_kernels::number_text::parse_double;
 use ferrodml_kernels::reshape::Sequence;
-use ferrodml_kernels::{Error, cellwise};
+use ferrodml_kernels::{Error, Shape, cellwise, error};
 use ferrodml_ops::{Builtin, Type};
 use ferrodml_syntax::ast::{Call, Expr, ExprKind};
 
@@ -17,6 +18,12 @@ impl Body<'_, '_> {
             // Between bounds that are computed, a step of 1 turns round.
             "seq" if call.arguments.iter().all(|argument| is_literal(&argument.value)) => {
                 Sequence::new(number(0)?, number(1)?, number(2)?).err()
+            }
+            "matrix" if self.facts(args[0]).text().and_then(parse_double).is_some() => {
+                let [rows, cols] = [1, 2].map(|at| self.facts(args[at]).as_size().known());
+                let shape = Some(Shape::new(rows?, cols?)).filter(|&shape| shape != Shape::new(1, 1))?;
+                let error = error!(Shape, "a {shape} matrix needs a number for each cell, but the string has only one");
+                Some(error.with_help("leave out the quotes to fill every cell with it"))
             }
             "outer" if self.is_users() => cellwise::check_outer(shape(0)?, shape(1)?).err(),
             _ => None,

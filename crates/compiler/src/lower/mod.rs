@@ -18,8 +18,8 @@ use body::Body;
 use ferrodml_ir::{Check, Diagnostic, Function, FunctionId, Op, Program, ValueId};
 use ferrodml_kernels::error;
 use ferrodml_ops::{Facts, Type, Value, closest};
-use ferrodml_syntax::Span;
 use ferrodml_syntax::ast::{self, DeclaredType};
+use ferrodml_syntax::{FileId, Span};
 use rustc_hash::FxHashMap;
 
 use crate::sources::{Definition, Origin, Sources, plain_name};
@@ -92,11 +92,20 @@ impl<'a> Lowering<'a> {
     fn function_id(&mut self, definition: &Definition) -> FunctionId {
         let function = &definition.function;
         let mut declared = Function::named(self.name_of(definition));
-        declared.result_types = function.results.iter().map(|result| declared_type(result.declared)).collect();
+        declared.result_types =
+            function.results.iter().map(|result| self.result_type(definition.file, result)).collect();
         self.id(function.name.span, declared, Pending::Function(definition.clone()))
     }
 
-    /// A default is a function of no parameters, so that it sees no variable and may recurse like any other.
+    /// SystemDS does not check results as it runs, and its library has some that are declared int and hold fractions.
+    fn result_type(&self, file: FileId, result: &ast::Param) -> Type {
+        match result.declared {
+            DeclaredType::Int if self.sources.file(file).origin == Origin::SystemDs => Type::NUMBER,
+            declared => declared_type(declared),
+        }
+    }
+
+    /// A default is a function of the variables that it reads, so that it may recurse like any other.
     fn default_id(&mut self, definition: &Definition, position: usize) -> FunctionId {
         let param = &definition.function.params[position];
         let mut declared = Function::named(format!("the default of {}", param.name.text).into());
@@ -132,15 +141,19 @@ impl<'a> Lowering<'a> {
 
     fn default(&mut self, definition: &Definition, position: usize, declared: Function) -> Function {
         let mut body = Body::new(self, definition.file, declared);
-        let result =
-            definition.function.params[position].default.iter().map(|default| body.expression(default)).collect();
+        let default = &definition.function.params[position].default;
+        for name in default.iter().flat_map(visit::variables) {
+            let value = body.param(Some(name.text.clone()), Type::ANY);
+            body.set(&name.text, value);
+        }
+        let result = default.iter().map(|default| body.expression(default)).collect();
         body.finish(result)
     }
 }
 
 impl Body<'_, '_> {
     fn result(&mut self, result: &ast::Param) -> ValueId {
-        let (name, declared) = (&result.name, declared_type(result.declared));
+        let (name, declared) = (&result.name, self.unit.result_type(self.file, result));
         let what = format!("the result `{}` of `{}`", name.text, self.function.name);
         if !self.is_visible(&name.text) {
             let error =

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use ferrodml_syntax::ast::{Call, Expr, ExprKind, Selection, Statement, StatementKind, Target};
+use ferrodml_syntax::ast::{Call, Expr, ExprKind, Name, Selection, Statement, StatementKind, Target};
+
+use super::expressions::named_constant;
 
 /// Visits each statement, and then those inside it.
 pub fn statements<'a>(body: &'a [Statement], visit: &mut impl FnMut(&'a Statement)) {
@@ -88,6 +90,22 @@ pub fn subexpressions<'a>(expr: &'a Expr, visit: &mut impl FnMut(&'a Expr) -> bo
             rest.iter().for_each(|(_, operand)| subexpressions(operand, visit));
         }
     }
+}
+
+/// Each variable that an expression reads, once.
+pub fn variables(expr: &Expr) -> Vec<&Name> {
+    let mut names = Vec::new();
+    subexpressions(expr, &mut |inner| {
+        if let ExprKind::Read(target) = &inner.kind
+            && named_constant(&target.name.text).is_none()
+        {
+            names.push(&target.name);
+        }
+        true
+    });
+    names.sort_by_key(|&name| &name.text);
+    names.dedup_by(|a, b| a.text == b.text);
+    names
 }
 
 pub fn calls<'a>(body: &'a [Statement], visit: &mut impl FnMut(&'a Call)) {

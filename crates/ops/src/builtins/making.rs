@@ -16,7 +16,8 @@ pub const BUILTINS: &[Builtin] = &[
             &[Param::required("data"), Param::required("rows"), Param::required("cols"), Param::flag("byrow", true)],
             "A matrix of the given size. A number fills every cell. A string holds a number for each cell, row by row, \
              with blanks between. A matrix or a list of numbers with as many cells is reshaped: it is read and filled \
-             row by row, or column by column with `byrow=FALSE`.",
+             row by row, or column by column with `byrow=FALSE`. A string of one number that is known only at run \
+             time, such as a cell of a frame, fills every cell.",
         )
         .named_after(4),
         effects: Effects::pure,
@@ -81,7 +82,12 @@ fn make_matrix(call: &mut Call) -> Result<Matrix> {
     let (pool, shape, by_row) = (call.pool, Shape::new(call.size(1)?, call.size(2)?), call.flag(3)?);
     let source = match &call.args[0] {
         Value::Int(_) | Value::Double(_) => return Matrix::filled(pool, shape, call.number(0)?),
-        Value::String(text) => return Ok(parse_cells(pool, text, shape)?.into()),
+        Value::String(text) => {
+            return match parse_double(text) {
+                Some(fill) => Matrix::filled(pool, shape, fill),
+                None => Ok(parse_cells(pool, text, shape)?.into()),
+            };
+        }
         Value::Matrix(_) => call.take_matrix(0)?,
         Value::List(list) => match list.items.iter().map(Value::number).collect() {
             Some(cells) => Dense::from_vec(pool, Shape::new(list.items.len(), 1), cells)?.into(),
