@@ -11,7 +11,7 @@ pub struct Options {
     pub arguments: ScriptArguments,
     /// The `scripts` folder of a SystemDS installation.
     pub library: Option<PathBuf>,
-    /// Plans and fuses even tiny matrices, where it does not pay, so that tests reach that code quickly.
+    /// Plans, fuses and translates even tiny work, where it does not pay, so that tests reach that code quickly.
     pub plans_tiny_work: bool,
 }
 
@@ -82,5 +82,6 @@ passes! {
     SumProduct "sum-product" Full "Takes sums, diagonals and cells of a product without forming it",
     Chains "chains" Full "Orders a chain of products by cost",
     Sampling "sampling" Full "Computes a product only where the sparse matrix that scales it is not zero",
+    MachineCode "machine-code" Full "Translates hot loops over scalars and cells to machine code, on x86-64",
     Fusion "fusion" Full "Runs chains of operators in one pass over cache-sized tiles",
 }

@@ -90,6 +90,10 @@ impl Function {
         self.names[value.index()].as_ref()
     }
 
+    pub fn forget_name(&mut self, value: ValueId) {
+        self.names[value.index()] = None;
+    }
+
     /// Gives `value` a name unless it has one.
     pub fn suggest_name(&mut self, value: ValueId, name: &Arc<str>) {
         self.names[value.index()].get_or_insert_with(|| name.clone());

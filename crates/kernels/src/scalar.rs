@@ -18,6 +18,7 @@ fn truth(holds: bool) -> f64 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
 pub enum UnaryOp {
     Negate,
     Not,
@@ -114,6 +115,7 @@ impl UnaryOp {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
 pub enum BinaryOp {
     Add,
     Subtract,

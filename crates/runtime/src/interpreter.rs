@@ -35,9 +35,7 @@ impl Context<'_> {
     /// Runs from `start` to the next `Return`.
     pub fn interpret(&self, code: &Code, frame: &mut Frame, start: Address) -> Outcome {
         let mut next = start as usize;
-        while let Some(at) =
-            run_on_words(&code.instructions, Registers(&mut frame.words), &mut frame.slots, &self.run.pool, next)
-        {
+        while let Some(at) = run_on_words(code, Registers(&mut frame.words), &mut frame.slots, &self.run.pool, next) {
             self.operate(code, frame, &code.operations[code.origins[at] as usize])?;
             next = at + 1;
         }
@@ -88,13 +86,8 @@ impl Registers<'_> {
 
 /// Runs until an instruction needs its general operation, and gives its address; or nothing at a `Return`.
 #[inline(never)]
-fn run_on_words(
-    instructions: &[Instruction],
-    mut words: Registers,
-    slots: &mut [Value],
-    pool: &Pool,
-    mut next: usize,
-) -> Option<usize> {
+fn run_on_words(code: &Code, mut words: Registers, slots: &mut [Value], pool: &Pool, mut next: usize) -> Option<usize> {
+    let instructions = &code.instructions[..];
     loop {
         let at = next;
         next += 1;
@@ -109,6 +102,9 @@ fn run_on_words(
         match instructions[at] {
             Instruction::Run => return Some(at),
             Instruction::Return => return None,
+            Instruction::Enter(id) => {
+                next = code.scalar_loops[id as usize].run(instructions, words.0, slots, pool) as usize
+            }
             Instruction::Jump(to) => next = to as usize,
             Instruction::JumpIf { test, to } => jump_if(words.int(test) != 0, &mut next, to),
             Instruction::JumpUnless { test, to } => jump_if(words.int(test) == 0, &mut next, to),

@@ -3,13 +3,13 @@
 use ferrodml_ir::{Node, Op, Site, ValueId};
 
 use super::emit::{Dying, Emitter};
-use super::{Action, Address, Instruction, Operand, Place, Word};
+use super::{Action, Address, Instruction, Operand, Place, ScalarLoop, Word};
 
 impl Emitter<'_> {
     pub fn branch(&mut self, node: &Node, dying: &Dying) {
         let test = self.truth(node.args[0], &node.site);
-        let outs: Vec<_> = node.outs.iter().map(|&out| self.define(out)).collect();
         let handed = sorted(dying);
+        let outs = self.places_after_branch(node, dying.clone());
         let mut jump = self.emit(Instruction::JumpUnless { test, to: 0 });
         for (side, region) in node.regions.iter().enumerate() {
             let dying = self.region(region, &handed);
@@ -17,6 +17,22 @@ impl Emitter<'_> {
             let next = if side == 0 { self.emit(Instruction::Jump(0)) } else { jump };
             self.land(std::mem::replace(&mut jump, next));
         }
+    }
+
+    /// A variable that one side leaves alone stays in its slot.
+    fn places_after_branch(&mut self, node: &Node, mut free: Dying) -> Vec<Place> {
+        let place = |(position, &out): (usize, &ValueId)| {
+            let fresh = self.new_place(self.types(out));
+            let mut unchanged =
+                node.regions.iter().map(|region| region.results[position]).filter(|value| free.remove(value));
+            let place = match (unchanged.next().map(|value| self.place(value)), fresh) {
+                (Some(own @ Place::Slot(_)), Place::Slot(_)) => own,
+                _ => fresh,
+            };
+            self.put(out, place);
+            place
+        };
+        node.outs.iter().enumerate().map(place).collect()
     }
 
     pub fn repeat(&mut self, node: &Node, dying: &Dying) {
@@ -32,6 +48,7 @@ impl Emitter<'_> {
                 Instruction::Jump(0)
             })
         });
+        let entry = self.emit(Instruction::Jump(self.here() + 1));
         let start = self.here();
         let [_, params, results] = node.carried();
         let dying = self.region(body, params);
@@ -42,6 +59,7 @@ impl Emitter<'_> {
             (_, _, Some(test)) => Instruction::JumpIf { test, to: start },
             _ => Instruction::Return,
         });
+        self.offer_to_translate(entry);
         skip.into_iter().for_each(|skip| self.land(skip));
         if let (Op::ParFor(merges), Some(state)) = (&node.op, state) {
             let range = (state..state + 3).map(Place::Int);
@@ -50,6 +68,18 @@ impl Emitter<'_> {
             self.run(Action::ParFor { body: start, index: state, merges: merges.clone() }, &args, &places, site);
         }
         self.leave(node, &places, spent);
+    }
+
+    /// If the loop that has just been emitted can become machine code, makes each of its rounds pass `entry`.
+    fn offer_to_translate(&mut self, entry: Address) {
+        let Some(scalar_loop) = ScalarLoop::new(&self.code.instructions, entry + 1..self.here(), self.options) else {
+            return;
+        };
+        self.code.instructions[entry as usize] = Instruction::Enter(self.code.scalar_loops.len() as u32);
+        self.code.scalar_loops.push(scalar_loop);
+        if let Some(Instruction::Next { to, .. } | Instruction::JumpIf { to, .. }) = self.code.instructions.last_mut() {
+            *to = entry;
+        }
     }
 
     /// Gives the first of three words: the index, the step and the rounds to go.
@@ -107,7 +137,7 @@ impl Emitter<'_> {
         let from = self.number(1);
         self.emit(Instruction::Copy { from, to: is_done });
         self.land(skip);
-        sorted(dying).into_iter().for_each(|value| self.clear(self.place(value)));
+        sorted(dying).into_iter().for_each(|value| self.release(value));
         let owner = self.kept.len() - loops;
         self.kept[owner].extend(outs.into_iter().chain([Place::Bool(is_done)]));
     }

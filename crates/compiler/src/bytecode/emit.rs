@@ -21,7 +21,7 @@ pub(super) type Dying = FxHashSet<ValueId>;
 pub(super) struct Emitter<'a> {
     function: &'a Function,
     facts: &'a Table,
-    options: &'a Options,
+    pub options: &'a Options,
     places: Vec<Option<Place>>,
     /// The word of each numeric constant, by its bits.
     numbers: FxHashMap<u64, Word>,
@@ -69,13 +69,13 @@ impl<'a> Emitter<'a> {
         region.results.iter().for_each(|&value| note(value, region.nodes.len()));
         let is_last = |value: &ValueId, at| last_uses.get(value) == Some(&at);
 
-        handed.iter().filter(|value| is_last(value, UNUSED)).for_each(|&value| self.clear(self.place(value)));
+        handed.iter().filter(|value| is_last(value, UNUSED)).for_each(|&value| self.release(value));
         let views = self.short_lived_slices(region, &last_uses);
         for (at, node) in region.nodes.iter().enumerate() {
             let mut dying = Dying::default();
             node.for_each_use(&mut |value| dying.extend(Some(value).filter(|value| is_last(value, at))));
             self.node(node, &dying, views.contains(&at));
-            node.outs.iter().filter(|value| is_last(value, UNUSED)).for_each(|&value| self.clear(self.place(value)));
+            node.outs.iter().filter(|value| is_last(value, UNUSED)).for_each(|&value| self.release(value));
         }
         region.results.iter().copied().filter(|value| is_last(value, region.nodes.len())).collect()
     }
@@ -130,9 +130,8 @@ impl<'a> Emitter<'a> {
         match self.on_words(node, &args, &outs) {
             Some(instruction) => {
                 self.emit_for(instruction, action, &args, &outs, &node.site);
-                args.iter()
-                    .filter(|arg| arg.is_last && !outs.contains(&arg.place))
-                    .for_each(|arg| self.clear(arg.place));
+                let spent = args.iter().zip(&node.args).filter(|(arg, _)| arg.is_last && !outs.contains(&arg.place));
+                spent.for_each(|(_, &value)| self.release(value));
             }
             None => self.run(action, &args, &outs, &node.site),
         }
@@ -231,6 +230,13 @@ impl<'a> Emitter<'a> {
 
     pub fn run(&mut self, action: Action, args: &[Operand], outs: &[Place], site: &Site) {
         self.emit_for(Instruction::Run, action, args, outs, site);
+    }
+
+    /// Frees the memory of a value. A number has none.
+    pub fn release(&mut self, value: ValueId) {
+        if !self.types(value).is(Type::NUMBER) {
+            self.clear(self.place(value));
+        }
     }
 
     pub fn clear(&mut self, place: Place) {

@@ -6,6 +6,7 @@
 
 mod control;
 mod emit;
+mod native;
 mod scalar;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub(crate) use emit::assemble;
 use ferrodml_ir::{Axes, FunctionId, Merge, Op, Site};
 use ferrodml_kernels::{BinaryOp, UnaryOp};
 use ferrodml_ops::Value;
+pub use native::ScalarLoop;
 
 use crate::plan::Group;
 
@@ -36,6 +38,7 @@ pub struct Code {
     /// The words of a fresh frame, with the numeric constants in place.
     pub words: Vec<u64>,
     pub constants: Vec<Value>,
+    pub scalar_loops: Vec<ScalarLoop>,
 }
 
 pub type Word = u32;
@@ -100,6 +103,8 @@ pub struct Words {
 pub enum Instruction {
     Run,
     Return,
+    /// Starts a round of one of the [`Code::scalar_loops`].
+    Enter(u32),
     Jump(Address),
     JumpIf {
         test: Word,

@@ -35,7 +35,13 @@ impl Simplifier<'_, '_> {
         {
             self.fired(Pass::Inline, "inline");
             let (name, call) = (self.optimizer.program[instance].name.clone(), node.site);
+            let first_new = self.editor.function.value_count();
             let results = self.inline(instance, &node.args, &|site| site.inlined_at(&name, &call));
+            // The caller's name for a result says more than the callee's.
+            results
+                .iter()
+                .filter(|result| result.index() >= first_new)
+                .for_each(|&result| self.editor.function.forget_name(result));
             return self.replace(&node.outs, &results);
         }
         node.op = Op::Call(instance);

@@ -50,12 +50,15 @@ pub(super) fn rewrite(graph: &Graph) -> Graph {
     if product_cells(&rewritten) < product_cells(graph) { rewritten } else { graph.clone() }
 }
 
-/// The vertices that are a product of dense factors, or cell-wise over one of their own shape.
+/// The vertices that are a product of factors that are dense or cheap to make so, or cell-wise over one of their own shape.
 fn over_product(graph: &Graph) -> Vec<bool> {
     let mut found: Vec<bool> = Vec::new();
     for vertex in &graph.vertices {
         found.push(match vertex.task {
-            Task::Primitive(Primitive::Product(_)) => vertex.args.iter().all(|&arg| graph[arg].kind.is_dense()),
+            Task::Primitive(Primitive::Product(_)) => {
+                let is_thin = |kind: Kind| kind.cells() <= vertex.kind.cells() / 4;
+                vertex.args.iter().all(|&arg| graph[arg].kind.is_dense() || is_thin(graph[arg].kind))
+            }
             Task::Primitive(Primitive::Unary(_) | Primitive::Binary(_)) => {
                 vertex.args.iter().any(|&arg| found[arg] && graph[arg].kind.shape() == vertex.kind.shape())
             }

@@ -21,6 +21,8 @@ pub(super) struct Layout {
     /// The register of each sparse input that a step needs as dense rows.
     pub expansions: Vec<Option<usize>>,
     pub register_widths: Vec<usize>,
+    /// The dense inputs that are cut by rows. A product asks for its own ahead of time.
+    pub streamed: Vec<usize>,
 }
 
 impl Layout {
@@ -35,6 +37,7 @@ impl Layout {
             step_registers: Vec::new(),
             expansions: vec![None; inputs.len()],
             register_widths: Vec::new(),
+            streamed: streamed_inputs(program, inputs),
         };
         layout.flatten(program, inputs);
         layout.assign_registers(program, inputs);
@@ -153,9 +156,23 @@ impl Layout {
         let tasks = (work / (2 * TASK_CELLS)).min(work / (32 * partial_cells).max(1)).clamp(1, MOST_TASKS);
         // A power of two divides evenly among the usual numbers of cores.
         self.task_rows = self.rows.div_ceil(1 << tasks.ilog2()).max(least_rows);
-        let tile_rows = (TILE_CELLS / widest).min(PRODUCT_TILE_CELLS / widest_factor).max(least_rows);
+        let tile_rows =
+            (knob("TC", TILE_CELLS) / widest).min(knob("PC", PRODUCT_TILE_CELLS) / widest_factor).max(least_rows);
         self.tile_rows = (if tile_rows > 4 { tile_rows / 4 * 4 } else { tile_rows }).min(self.task_rows);
     }
+}
+
+fn streamed_inputs(program: &Program, inputs: &[Input]) -> Vec<usize> {
+    let is_factor =
+        |source| program.steps.iter().any(|step| matches!(step.op, StepOp::Product { left, .. } if left == source));
+    let is_streamed = |source| dense_sources(program).any(|own| own == source) && !is_factor(source);
+    (0..inputs.len())
+        .filter(|&input| !is_sparse(&inputs[input]) && is_streamed(Source::Rows(input)) && knob("PF", 1) == 1)
+        .collect()
+}
+
+fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
 fn is_sparse(input: &Input) -> bool {

@@ -91,11 +91,26 @@ impl<'a> Worker<'a> {
         for start in task.rows.clone().step_by(tile_rows) {
             let rows = start..task.rows.end.min(start + tile_rows);
             self.expand_sparse_inputs(&rows);
-            (0..self.shared.program.steps.len()).for_each(|step| self.run_step(step, &task, &rows));
+            for step in 0..self.shared.program.steps.len() {
+                self.prefetch(step, &task, &rows);
+                self.run_step(step, &task, &rows);
+            }
             self.accumulate(&task, &rows);
             self.store(&mut task, &rows);
         }
         Ok(self.partials)
+    }
+
+    /// Asks for one step's share of the next tile of each streamed input, so that memory works while the steps compute.
+    fn prefetch(&self, step: usize, task: &Task, rows: &Range<usize>) {
+        let tiles = Tiles { shared: self.shared, registers: &self.registers, task, rows };
+        let steps = self.shared.program.steps.len();
+        for &input in &self.shared.layout.streamed {
+            let cells = tiles.cells(Source::Rows(input));
+            let lines = cells.len().div_ceil(product::LINE);
+            (lines * step / steps..lines * (step + 1) / steps)
+                .for_each(|line| product::prefetch(cells, cells.len() + line * product::LINE));
+        }
     }
 
     fn expand_sparse_inputs(&mut self, rows: &Range<usize>) {

@@ -191,7 +191,7 @@ fn sample<L: Lanes>(lanes: L, out: &mut [f64], pattern: Entries, u: View, v: Vie
                 pattern.prefetch(entries.start + group * DOT_ROWS + offset, v.cells(), v.row_step(), 2 * LINE);
                 *cells = v.row(columns[offset.min(columns.len() - 1)] as usize);
             }
-            for (offset, dot) in dots(lanes, rows, u.row(row)).into_iter().enumerate() {
+            for (offset, dot) in dots(lanes, rows, u.row(row), |_| {}).into_iter().enumerate() {
                 if let Some(cell) = out.get_mut(offset) {
                     *cell = dot;
                 }

@@ -42,10 +42,9 @@ fn row_dots_with<L: Lanes>(lanes: L, out: &mut [f64], matrix: View, vector: &[f6
     let last = out.len() - 1;
     for (group, out) in out.chunks_mut(DOT_ROWS).enumerate() {
         let top = group * DOT_ROWS;
-        prefetch_rows(matrix, top, DOT_ROWS);
         // A short group repeats the last row, so that equal rows give equal results wherever they are.
         let row = |offset: usize| matrix.row(last.min(top + offset));
-        let dots = dots(lanes, [row(0), row(1), row(2), row(3)], vector);
+        let dots = dots(lanes, [row(0), row(1), row(2), row(3)], vector, |at| prefetch_rows::<L>(matrix, top, at));
         for (offset, dot) in dots.into_iter().enumerate() {
             if let Some(cell) = out.get_mut(offset) {
                 mode.write(cell, dot);
@@ -54,9 +53,14 @@ fn row_dots_with<L: Lanes>(lanes: L, out: &mut [f64], matrix: View, vector: &[f6
     }
 }
 
-/// The dot product of each of `rows` with `vector`.
+/// The dot product of each of `rows` with `vector`. `before_step` is told how many vectors of each are done.
 #[inline(always)]
-pub(super) fn dots<L: Lanes>(lanes: L, rows: [&[f64]; DOT_ROWS], vector: &[f64]) -> [f64; DOT_ROWS] {
+pub(super) fn dots<L: Lanes>(
+    lanes: L,
+    rows: [&[f64]; DOT_ROWS],
+    vector: &[f64],
+    before_step: impl Fn(usize),
+) -> [f64; DOT_ROWS] {
     let (whole, rest) = lanes.split(vector);
     let mut sums = [lanes.zero(); DOT_ROWS];
     let mut parts = [(whole, rest); DOT_ROWS];
@@ -64,11 +68,13 @@ pub(super) fn dots<L: Lanes>(lanes: L, rows: [&[f64]; DOT_ROWS], vector: &[f64])
         parts[row] = lanes.split(&rows[row][..vector.len()]);
     }
     for (at, &factor) in whole.iter().enumerate() {
+        before_step(at);
         for row in 0..DOT_ROWS {
             sums[row] = lanes.mul_add(parts[row].0[at], factor, sums[row]);
         }
     }
     if !rest.is_empty() {
+        before_step(whole.len());
         let factor = lanes.load_partial(rest);
         for row in 0..DOT_ROWS {
             sums[row] = lanes.mul_add(lanes.load_partial(parts[row].1), factor, sums[row]);
@@ -79,12 +85,11 @@ pub(super) fn dots<L: Lanes>(lanes: L, rows: [&[f64]; DOT_ROWS], vector: &[f64])
 
 #[inline(always)]
 fn add_weighted_rows<L: Lanes>(lanes: L, out: &mut [f64], weights: &[f64], matrix: View) {
-    const GROUP: usize = 4;
+    const GROUP: usize = DOT_ROWS;
     let (whole, rest) = lanes.split_mut(out);
     let mut rest_sum = lanes.load_partial(rest);
     let (groups, singles) = weights.as_chunks::<GROUP>();
     for (group, weights) in groups.iter().enumerate() {
-        prefetch_rows(matrix, group * GROUP, GROUP);
         add_group(lanes, whole, &mut rest_sum, weights, matrix, group * GROUP);
     }
     for (single, &weight) in singles.iter().enumerate() {
@@ -111,6 +116,7 @@ fn add_group<L: Lanes, const ROWS: usize>(
         assert_eq!(parts[row].0.len(), whole.len());
     }
     for (at, total) in whole.iter_mut().enumerate() {
+        prefetch_rows::<L>(matrix, top, at);
         let mut sum = lanes.zero();
         for row in 0..ROWS {
             sum = lanes.mul_add(factors[row], parts[row].0[at], sum);
@@ -118,6 +124,7 @@ fn add_group<L: Lanes, const ROWS: usize>(
         *total = lanes.add(*total, sum);
     }
     if !parts[0].1.is_empty() {
+        prefetch_rows::<L>(matrix, top, whole.len());
         let mut sum = lanes.zero();
         for row in 0..ROWS {
             sum = lanes.mul_add(factors[row], lanes.load_partial(parts[row].1), sum);
@@ -126,12 +133,14 @@ fn add_group<L: Lanes, const ROWS: usize>(
     }
 }
 
+/// Asks for as many later cells as step `at` reads of the group of rows at `top`. They are asked for as one stream, which
+/// memory delivers faster than a short one for each row.
 #[inline(always)]
-fn prefetch_rows(matrix: View, top: usize, count: usize) {
-    let step = matrix.row_step();
-    if step <= AHEAD / 2 {
-        for line in 0..(count * step).div_ceil(LINE) {
-            prefetch(matrix.cells(), top * step + AHEAD + line * LINE);
-        }
+fn prefetch_rows<L: Lanes>(matrix: View, top: usize, at: usize) {
+    const LONGEST_ROW: usize = 8 * AHEAD;
+    let (step, cells) = (matrix.row_step(), DOT_ROWS * L::COUNT);
+    let start = top * step + if step <= LONGEST_ROW { AHEAD.max(DOT_ROWS * step + AHEAD / 2) + at * cells } else { 0 };
+    for line in 0..cells.div_ceil(LINE) {
+        prefetch(matrix.cells(), start + line * LINE);
     }
 }
