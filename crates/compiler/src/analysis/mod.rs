@@ -9,6 +9,8 @@ use smallvec::SmallVec;
 
 /// A loop whose facts still change after this many rounds is assumed to change everything.
 const MOST_ROUNDS: usize = 8;
+/// So is, from the start, a loop inside this many others: each of their rounds visits it again.
+const DEEPEST_ANALYZED_LOOP: usize = 12;
 
 /// What a caller may assume of a function.
 #[derive(Clone, Debug)]
@@ -33,7 +35,7 @@ impl Table {
     /// `summaries` has an entry for each function of the program.
     pub fn of(function: &Function, params: &[Facts], summaries: &[Summary]) -> Self {
         let mut analysis =
-            Analysis { table: Self(vec![Facts::of_type(Type::NEVER); function.value_count()]), summaries };
+            Analysis { table: Self(vec![Facts::of_type(Type::NEVER); function.value_count()]), summaries, depth: 0 };
         function.body.params.iter().zip(params).for_each(|(&param, facts)| analysis.table.set(param, facts.clone()));
         analysis.region(&function.body);
         analysis.table
@@ -123,6 +125,8 @@ pub fn is_compact_product(transposed: [bool; 2], left: &Facts, result: &Facts) -
 struct Analysis<'a> {
     table: Table,
     summaries: &'a [Summary],
+    /// How many loops enclose the node at hand.
+    depth: usize,
 }
 
 impl Analysis<'_> {
@@ -166,14 +170,16 @@ impl Analysis<'_> {
             self.table.set(body.params[0], Facts::of_type(Type::INT));
         }
         self.widen(params, initial);
-        for round in 1.. {
+        for round in 0.. {
+            if round == MOST_ROUNDS || self.depth >= DEEPEST_ANALYZED_LOOP {
+                params.iter().for_each(|&param| self.table.set(param, Facts::of_type(Type::ANY | Type::UNSET)));
+            }
+            self.depth += 1;
             self.region(body);
+            self.depth -= 1;
             let ends_at_once = !is_counted && self.table.truth(body.results[0]) == Some(false);
             if ends_at_once || !self.widen(params, results) {
                 break;
-            }
-            if round == MOST_ROUNDS {
-                params.iter().for_each(|&param| self.table.set(param, Facts::of_type(Type::ANY | Type::UNSET)));
             }
         }
         for ((&out, &first), &last) in node.outs.iter().zip(initial).zip(results) {

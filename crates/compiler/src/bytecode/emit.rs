@@ -48,7 +48,7 @@ impl<'a> Emitter<'a> {
         let body = &self.function.body;
         self.code.params = body.params.iter().map(|&param| self.define(param)).collect();
         let dying = self.region(body, &body.params);
-        self.code.results = self.operands(&body.results, &dying).into();
+        self.code.results = self.operands(&body.results, &dying);
         self.emit(Instruction::Return);
         self.code
     }
@@ -64,7 +64,7 @@ impl<'a> Emitter<'a> {
             .flat_map(|node| &node.outs);
         let mut last_uses: FxHashMap<ValueId, usize> =
             handed.iter().chain(made).map(|&value| (value, UNUSED)).collect();
-        let mut note = |value, at| drop(last_uses.entry(value).and_modify(|last| *last = at));
+        let mut note = |value, at| _ = last_uses.entry(value).and_modify(|last| *last = at);
         region.nodes.iter().enumerate().for_each(|(at, node)| node.for_each_use(&mut |value| note(value, at)));
         region.results.iter().for_each(|&value| note(value, region.nodes.len()));
         let is_last = |value: &ValueId, at| last_uses.get(value) == Some(&at);

@@ -1,8 +1,11 @@
 //! The call graph: effects through recursion, and the copies of a function that are optimized for its callers.
 
+use std::sync::Arc;
+
 use ferrodml_ir::{Function, FunctionId, Op, Program};
 use ferrodml_ops::{Effects, Facts, Size, Type, Value};
-use rustc_hash::FxHashMap;
+use ferrodml_syntax::Span;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Optimizer;
 use crate::analysis::{Summary, without_symbols};
@@ -14,6 +17,9 @@ const FREE_GROWTH: usize = 20_000;
 /// A callee is optimized later, not in the midst of its caller, once calls and regions nest this deep.
 const DEEPEST_NESTING: usize = 200;
 
+/// The place of a function's name, and the names of the arguments that it is given.
+type CallForm = (Span, Vec<Option<Arc<str>>>);
+
 #[derive(Default)]
 pub(super) struct Instances {
     /// For each instance, its original and what it assumes of its parameters.
@@ -22,10 +28,10 @@ pub(super) struct Instances {
     /// The originals that are being optimized, outermost first.
     in_progress: Vec<FunctionId>,
     postponed: Vec<FunctionId>,
-    finished: rustc_hash::FxHashSet<FunctionId>,
+    finished: FxHashSet<FunctionId>,
     growth_left: usize,
     /// The lowered entry of each call by name, where there is one.
-    pub by_name: FxHashMap<(ferrodml_syntax::Span, Vec<Option<std::sync::Arc<str>>>), Option<FunctionId>>,
+    pub by_name: FxHashMap<CallForm, Option<FunctionId>>,
     pub nesting: usize,
 }
 

@@ -11,8 +11,9 @@ use ferrodml_syntax::{FileId, ast};
 use super::{FORM_PREFIXES, Origin, Sources, bundled, plain_name};
 use crate::lower::visit;
 
-/// SystemDS's scripts for these call its Java classes, so the bundled ones serve even under `--library`.
-const WRAPPERS_OF_JAVA: [&str; 3] = ["dedup", "dmv", "ema"];
+/// SystemDS's scripts for these call its Java classes or, the last, rely on a wrong rewrite of comparisons with NaN.
+/// So the bundled ones serve even under `--library`.
+const ALWAYS_BUNDLED: [&str; 4] = ["dedup", "dmv", "ema", "imputeByMode"];
 
 #[derive(Clone, Debug)]
 pub struct Definition {
@@ -71,7 +72,7 @@ impl Sources {
     pub fn library_function(&mut self, from: FileId, name: &str) -> Result<Overloads, Error> {
         let from_library = self.file(from).origin == Origin::Bundled;
         if !from_library
-            && !WRAPPERS_OF_JAVA.contains(&name)
+            && !ALWAYS_BUNDLED.contains(&name)
             && let Some(found) = self.in_systemds(name)?
         {
             return Ok(found);

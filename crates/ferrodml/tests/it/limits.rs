@@ -13,6 +13,12 @@ fn long_scripts_run() {
 }
 
 #[test]
+fn deeply_nested_loops_run() {
+    let headers: String = (0..100).map(|depth| format!("for (i{depth} in 1:(x > 0)) {{ x = x + 1\n")).collect();
+    assert_eq!(run_script(&format!("x = sum(seq(1, 2))\n{headers}{}print(x)", "}".repeat(100)), &[]).printed(), "103.0");
+}
+
+#[test]
 fn recursion_goes_deep_but_not_for_ever() {
     let function = "down = function(int n) return (int r) { if (n == 0) r = 0 else r = 1 + down(n - 1) }\n";
     assert_eq!(run_script(&format!("{function}print(down(5000))"), &[]).printed(), "5000");

@@ -2,7 +2,7 @@
 
 use ferrodml_compiler::{Level, Options};
 
-use crate::engine::{at_level, run};
+use crate::engine::{Record, at_level, run};
 use crate::printed::difference;
 
 /// Values of which the compiler knows the types alone, and matrices of which it knows the shapes too.
@@ -140,6 +140,24 @@ fn assumptions_about_cells_are_checked() {
     check("sum-of-product", "X[1, 1] = Inf; print(sum(X %*% t(X)))", no_rule);
     check("chain-order", "v[1, 1] = Inf; print((U - 0.5) %*% t(V - 0.5) %*% v)", no_rule);
     check("sampled-product", "U[1, ] = matrix(0, 1, 2); print(sum(S / (U %*% t(V))))", no_rule);
+}
+
+/// Machine code hands each unusual case back to the interpreter.
+#[test]
+fn machine_code_agrees_with_the_interpreter() {
+    let scripts = [
+        "k = n; for (i in 1:70) k = k * 2 - i %/% 3; print(k)",
+        "k = 0; for (i in 1:9) k = k + 7 %/% (n - i); print(k)",
+        "s = 0; for (i in 1:41) if (i != n) s = s + as.scalar(X[i, 2]); print(s)",
+        "Y = X; for (i in 2:40) { X[i, 1] = X[i - 1, 1] + S[i, 3]; S[i, 2] = i }; print(X - Y); print(S)",
+        "a = d; b = d; c = 0; for (i in 1:9) { x = (i - n) / (i - n); a = min(a, x); b = max(x, b); if (x >= 1 | !(x != x)) c = c + 1 }; print(a + ' ' + b + ' ' + c)",
+        "x = d; i = 0; while (i < 20 & x > -9) { i += 1; x = -abs(sqrt(x * x) - exp(i / 9)) %% 2.5 + round(x) / 3 + max(i, n) ^ 0.5 }; print(x)",
+    ];
+    for script in scripts.map(|script| format!("{PRELUDE}{script}")) {
+        let (plain, translated) = (run(&script, at_level(Level::Plain)), run(&script, Options { plans_tiny_work: true, ..Options::default() }));
+        let message = |record: &Record| record.failure.as_ref().map(|failure| failure.error.to_string());
+        assert_eq!((&plain.printed, message(&plain)), (&translated.printed, message(&translated)), "{script}");
+    }
 }
 
 #[test]

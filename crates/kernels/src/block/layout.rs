@@ -5,7 +5,7 @@ use crate::Matrix;
 use crate::parallel::TASK_CELLS;
 
 /// A step's tile, so that a few of them stay in the first-level cache.
-const TILE_CELLS: usize = 768;
+const TILE_CELLS: usize = 1024;
 /// An input's tile that products read more than once, so that it stays in the second-level cache.
 const PRODUCT_TILE_CELLS: usize = 12_288;
 const MOST_TASKS: usize = 256;
@@ -127,7 +127,7 @@ impl Layout {
             (self.register_widths.iter().copied().max().unwrap_or(1), 1, 1);
         let mut note_product = |left: usize, right: usize| {
             widest_factor = widest_factor.max(left);
-            least_rows = least_rows.max(if right > 1 { 48 } else { 4 });
+            least_rows = least_rows.max(if right > 1 { 96 } else { 4 });
             left * right.div_ceil(8)
         };
         for (step, &width) in program.steps.iter().zip(&self.step_widths) {
@@ -157,7 +157,7 @@ impl Layout {
         // A power of two divides evenly among the usual numbers of cores.
         self.task_rows = self.rows.div_ceil(1 << tasks.ilog2()).max(least_rows);
         let tile_rows =
-            (knob("TC", TILE_CELLS) / widest).min(knob("PC", PRODUCT_TILE_CELLS) / widest_factor).max(least_rows);
+            (TILE_CELLS / widest).min(PRODUCT_TILE_CELLS / widest_factor).max(least_rows);
         self.tile_rows = (if tile_rows > 4 { tile_rows / 4 * 4 } else { tile_rows }).min(self.task_rows);
     }
 }
@@ -167,12 +167,8 @@ fn streamed_inputs(program: &Program, inputs: &[Input]) -> Vec<usize> {
         |source| program.steps.iter().any(|step| matches!(step.op, StepOp::Product { left, .. } if left == source));
     let is_streamed = |source| dense_sources(program).any(|own| own == source) && !is_factor(source);
     (0..inputs.len())
-        .filter(|&input| !is_sparse(&inputs[input]) && is_streamed(Source::Rows(input)) && knob("PF", 1) == 1)
+        .filter(|&input| !is_sparse(&inputs[input]) && is_streamed(Source::Rows(input)))
         .collect()
-}
-
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
 fn is_sparse(input: &Input) -> bool {
