@@ -15,7 +15,10 @@ fn long_scripts_run() {
 #[test]
 fn deeply_nested_loops_run() {
     let headers: String = (0..100).map(|depth| format!("for (i{depth} in 1:(x > 0)) {{ x = x + 1\n")).collect();
-    assert_eq!(run_script(&format!("x = sum(seq(1, 2))\n{headers}{}print(x)", "}".repeat(100)), &[]).printed(), "103.0");
+    assert_eq!(
+        run_script(&format!("x = sum(seq(1, 2))\n{headers}{}print(x)", "}".repeat(100)), &[]).printed(),
+        "103.0"
+    );
 }
 
 #[test]

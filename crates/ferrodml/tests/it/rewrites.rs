@@ -154,7 +154,10 @@ fn machine_code_agrees_with_the_interpreter() {
         "x = d; i = 0; while (i < 20 & x > -9) { i += 1; x = -abs(sqrt(x * x) - exp(i / 9)) %% 2.5 + round(x) / 3 + max(i, n) ^ 0.5 }; print(x)",
     ];
     for script in scripts.map(|script| format!("{PRELUDE}{script}")) {
-        let (plain, translated) = (run(&script, at_level(Level::Plain)), run(&script, Options { plans_tiny_work: true, ..Options::default() }));
+        let (plain, translated) = (
+            run(&script, at_level(Level::Plain)),
+            run(&script, Options { plans_tiny_work: true, ..Options::default() }),
+        );
         let message = |record: &Record| record.failure.as_ref().map(|failure| failure.error.to_string());
         assert_eq!((&plain.printed, message(&plain)), (&translated.printed, message(&translated)), "{script}");
     }

@@ -156,8 +156,7 @@ impl Layout {
         let tasks = (work / (2 * TASK_CELLS)).min(work / (32 * partial_cells).max(1)).clamp(1, MOST_TASKS);
         // A power of two divides evenly among the usual numbers of cores.
         self.task_rows = self.rows.div_ceil(1 << tasks.ilog2()).max(least_rows);
-        let tile_rows =
-            (TILE_CELLS / widest).min(PRODUCT_TILE_CELLS / widest_factor).max(least_rows);
+        let tile_rows = (TILE_CELLS / widest).min(PRODUCT_TILE_CELLS / widest_factor).max(least_rows);
         self.tile_rows = (if tile_rows > 4 { tile_rows / 4 * 4 } else { tile_rows }).min(self.task_rows);
     }
 }
@@ -166,9 +165,7 @@ fn streamed_inputs(program: &Program, inputs: &[Input]) -> Vec<usize> {
     let is_factor =
         |source| program.steps.iter().any(|step| matches!(step.op, StepOp::Product { left, .. } if left == source));
     let is_streamed = |source| dense_sources(program).any(|own| own == source) && !is_factor(source);
-    (0..inputs.len())
-        .filter(|&input| !is_sparse(&inputs[input]) && is_streamed(Source::Rows(input)))
-        .collect()
+    (0..inputs.len()).filter(|&input| !is_sparse(&inputs[input]) && is_streamed(Source::Rows(input))).collect()
 }
 
 fn is_sparse(input: &Input) -> bool {

@@ -13,11 +13,11 @@ use super::{Mode, View, Workspace};
 use crate::Shape;
 
 /// The longest sum in registers. A panel this deep stays in the first-level cache.
-const DEPTH: usize = 128;
+const DEPTH: usize = 256;
 /// The cells in a block of the left operand, which stays in the second-level cache.
-const LEFT_CELLS: usize = 192 * DEPTH;
+const LEFT_CELLS: usize = 128 * DEPTH;
 /// The cells in a block of the right operand, which stays in the last-level cache.
-const RIGHT_CELLS: usize = 2016 * DEPTH;
+const RIGHT_CELLS: usize = 1008 * DEPTH;
 /// A transposed left operand repays packing from this many columns of the result.
 const COLS_TO_PACK_LEFT: usize = 64;
 /// So few rows of the result hardly repay packing the right operand.

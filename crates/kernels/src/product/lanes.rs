@@ -197,3 +197,14 @@ pub(crate) fn prefetch<T>(cells: &[T], at: usize) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
+
+/// As [`prefetch`], but only as far as the second-level cache.
+#[inline(always)]
+pub(super) fn prefetch_near<T>(cells: &[T], at: usize) {
+    let _address = cells.as_ptr().wrapping_add(at);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}

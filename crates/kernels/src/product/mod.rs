@@ -4,6 +4,8 @@
 //! nothing. The functions that write into a slice are its building blocks, for kernels that cut their own tiles. They
 //! follow IEEE 754 unless they say otherwise, and shapes that do not fit are a fault of their caller.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod blocked;
 mod dense;
 mod gemm;

@@ -1,7 +1,9 @@
 //! The innermost loop of a dense product: a tile of the result, summed in registers.
 #![allow(unsafe_code)]
 
-use super::lanes::{AHEAD, LINE, Lanes, Zeros, dispatch, prefetch};
+#[cfg(target_arch = "x86_64")]
+use super::avx2;
+use super::lanes::{AHEAD, LINE, Lanes, Zeros, dispatch, prefetch, prefetch_near};
 use super::target::Target;
 use super::{Mode, View};
 
@@ -97,20 +99,29 @@ fn tiles<L: Lanes, const ROWS: usize, const VECTORS: usize>(
             prefetch(cells, VECTORS * L::COUNT - 1);
         }
 
+        // Packed panels follow each other. Each tile asks for a share of the next, which is far from the core.
+        const PANEL_SHARE: usize = 12 * LINE;
+        let (panel_len, share) = (a.depth * panel.row_step(), top / ROWS * PANEL_SHARE);
+        if share < panel_len {
+            (0..PANEL_SHARE / LINE).for_each(|line| prefetch_near(panel.cells(), panel_len + share + line * LINE));
+        }
+
         let mut sums = [[lanes.zero(); VECTORS]; ROWS];
         let mut at = Position { left, offset: 0, right: panel.cells().as_ptr() };
         // Each group of steps asks for as many cells of a later strip as it reads of this one.
         let (mut ahead, ahead_step) = ((top + a.lead) * a.start_step, a.row_step.max(a.depth_step));
-        for _ in 0..a.depth / ROWS {
+        // SAFETY: as below; it takes at most `a.depth` steps.
+        let remaining = a.depth - unsafe { at.run_ahead::<L, VECTORS>(&mut sums, a, panel.row_step()) };
+        for _ in 0..remaining / ROWS {
             for row in 0..ROWS {
                 prefetch(a.cells, ahead + row * ahead_step);
-                // SAFETY: the two loops take `a.depth` steps through rows below `a.rows`. `Strips` holds all such
+                // SAFETY: the loops take `a.depth` steps in all through rows below `a.rows`. `Strips` holds all such
                 // cells, and the panel has that many rows of `VECTORS` vectors.
                 unsafe { at.step(lanes, &mut sums, a.depth_step, panel.row_step()) };
             }
             ahead += ROWS * a.depth_step;
         }
-        for _ in 0..a.depth % ROWS {
+        for _ in 0..remaining % ROWS {
             // SAFETY: as above.
             unsafe { at.step(lanes, &mut sums, a.depth_step, panel.row_step()) };
         }
@@ -131,6 +142,41 @@ struct Position<const ROWS: usize> {
 }
 
 impl<const ROWS: usize> Position<ROWS> {
+    /// Takes as many of the steps as a hand-written loop can, and tells how many.
+    ///
+    /// # Safety
+    /// The cells of `a.depth` steps must be readable, and a value of `L` must exist.
+    #[inline(always)]
+    unsafe fn run_ahead<L: Lanes, const VECTORS: usize>(
+        &mut self,
+        sums: &mut [[L::Vector; VECTORS]; ROWS],
+        a: Strips,
+        right_step: usize,
+    ) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if const { L::IS_PLAIN_AVX2 && ROWS == 4 && VECTORS == 3 }
+            && right_step == 12
+            && a.depth >= avx2::STEPS
+            && matches!(a.depth_step, 1 | 4)
+        {
+            let (rounds, lead) = (a.depth / avx2::STEPS, a.lead * a.start_step);
+            // SAFETY: `L` proves the instructions, and the condition makes the casts keep the layout.
+            unsafe {
+                let (sums, left) = (&mut *(&raw mut *sums).cast(), *(&raw const self.left).cast());
+                if a.depth_step == 1 {
+                    avx2::rounds::<1>(sums, left, self.right, rounds, lead);
+                } else {
+                    avx2::rounds::<4>(sums, left, self.right, rounds, lead);
+                }
+            }
+            let steps = rounds * avx2::STEPS;
+            (self.offset, self.right) = (steps * a.depth_step, self.right.wrapping_add(steps * right_step));
+            return steps;
+        }
+        let _ = (sums, a, right_step);
+        0
+    }
+
     /// Adds the outer product of the cells to `sums`, and moves on.
     ///
     /// # Safety
@@ -149,7 +195,7 @@ impl<const ROWS: usize> Position<ROWS> {
         #[cfg(target_arch = "x86_64")]
         if const { L::IS_PLAIN_AVX2 && ROWS == 4 && VECTORS == 3 } {
             // SAFETY: `lanes` proves the instructions, and the condition makes the casts keep the layout.
-            return unsafe { avx2_step(&mut *(&raw mut *sums).cast(), *(&raw const self.left).cast(), offset, right) };
+            return unsafe { avx2::step(&mut *(&raw mut *sums).cast(), *(&raw const self.left).cast(), offset, right) };
         }
         // SAFETY: the caller's promise.
         let vectors = unsafe { right.cast::<[L::Vector; VECTORS]>().read_unaligned() };
@@ -161,53 +207,6 @@ impl<const ROWS: usize> Position<ROWS> {
             }
         }
     }
-}
-
-/// A step of the full tile needs all 16 registers. Left to itself the compiler spills one sum, which halves the speed.
-///
-/// # Safety
-/// The processor must have AVX2 and FMA, and the cells must be readable.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma")]
-#[inline]
-unsafe fn avx2_step(sums: &mut [pulp::f64x4; 12], left: [*const f64; 4], offset: usize, right: *const f64) {
-    macro_rules! row {
-        ($left:literal, $first:literal, $second:literal, $third:literal) => {
-            concat!(
-                "vbroadcastsd ymm15, qword ptr [{",
-                $left,
-                "} + 8 * {offset}]\n",
-                "vfmadd231pd ymm",
-                $first,
-                ", ymm15, ymm12\n",
-                "vfmadd231pd ymm",
-                $second,
-                ", ymm15, ymm13\n",
-                "vfmadd231pd ymm",
-                $third,
-                ", ymm15, ymm14",
-            )
-        };
-    }
-    let mut held: [std::arch::x86_64::__m256d; 12] = bytemuck::cast(*sums);
-    // SAFETY: this reads the promised cells alone, and names every register that it changes.
-    unsafe {
-        std::arch::asm!(
-            "vmovupd ymm12, [{right}]",
-            "vmovupd ymm13, [{right} + 32]",
-            "vmovupd ymm14, [{right} + 64]",
-            row!(0, 0, 1, 2), row!(1, 3, 4, 5), row!(2, 6, 7, 8), row!(3, 9, 10, 11),
-            in(reg) left[0], in(reg) left[1], in(reg) left[2], in(reg) left[3],
-            offset = in(reg) offset, right = in(reg) right,
-            inout("ymm0") held[0], inout("ymm1") held[1], inout("ymm2") held[2],
-            inout("ymm3") held[3], inout("ymm4") held[4], inout("ymm5") held[5],
-            inout("ymm6") held[6], inout("ymm7") held[7], inout("ymm8") held[8],
-            inout("ymm9") held[9], inout("ymm10") held[10], inout("ymm11") held[11],
-            out("ymm12") _, out("ymm13") _, out("ymm14") _, out("ymm15") _,
-            options(nostack, readonly, preserves_flags),
-        );
-    }
-    *sums = bytemuck::cast(held);
 }
 
 /// Writes vectors to a row that ends in the last of them.
