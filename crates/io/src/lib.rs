@@ -31,5 +31,5 @@ mod write;
 pub use data::{Context, DEEPEST_LIST, Data};
 pub use format::{DataType, Format, ValueType};
 pub use options::{ReadOptions, WriteOptions, block_size};
-pub use read::read;
+pub use read::{holds_matrix, read};
 pub use write::write;

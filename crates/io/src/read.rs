@@ -19,6 +19,15 @@ pub fn read(path: &Path, options: &ReadOptions, context: Context) -> Result<Data
     read_nested(path, options, context, 0).map_err(|error| error.within(format_args!("cannot read {}", path.display())))
 }
 
+/// Whether a read of `path` that names no `data_type` would now give a matrix, if it gives anything.
+pub fn holds_matrix(path: &Path) -> bool {
+    let is_matrix =
+        |text: &str| mtd::parse(text).is_ok_and(|stored| stored.data_type.is_none_or(|own| own == DataType::Matrix));
+    // Opening a pipe would disturb it.
+    (path.is_file() || path.is_dir())
+        && Snapshot::take(path, true).is_ok_and(|found| found.mtd.is_none_or(|(_, text)| is_matrix(&text)))
+}
+
 /// As [`read`], for an element `depth` lists deep. Errors do not name `path`.
 pub(crate) fn read_nested(path: &Path, given: &ReadOptions, context: Context, depth: usize) -> Result<Data> {
     if depth > DEEPEST_LIST {

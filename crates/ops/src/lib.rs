@@ -20,6 +20,7 @@ mod value;
 pub use builtin::{Binding, Builtin, Effects, Literal, Param, Presence, Results, Signature, one};
 pub use call::Call;
 pub use facts::{Facts, Size, Type};
+pub use ferrodml_io::holds_matrix;
 pub use host::{Host, Settings};
 pub use suggest::{closest, suggest};
 pub use tensor::Tensor;

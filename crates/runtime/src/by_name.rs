@@ -15,12 +15,13 @@ use crate::lock;
 use crate::operation::at;
 
 type Name = Option<Arc<str>>;
+/// The place of a function's name, and the names of the arguments that it is given.
+type CallForm = (Span, Vec<Name>);
 
 #[derive(Default)]
 pub(crate) struct Cache {
     definitions: Mutex<HashMap<(String, Type), Definition>>,
-    /// By the place of the function's name, and the names of the arguments.
-    programs: Mutex<HashMap<(Span, Vec<Name>), Arc<Executable>>>,
+    programs: Mutex<HashMap<CallForm, Arc<Executable>>>,
 }
 
 impl Context<'_> {

@@ -29,6 +29,8 @@ pub(super) struct Body<'u, 'a> {
     pub function: Function,
     /// Whether the code at hand runs whenever the script gets that far.
     pub runs_surely: bool,
+    /// Whether nothing that may write a file can have run before the code at hand.
+    pub sees_initial_files: bool,
     /// What straight-line code shows of each value. It serves diagnostics, and is the same at every level.
     facts: Vec<Facts>,
     nodes: Vec<Node>,
@@ -40,7 +42,7 @@ pub(super) struct Body<'u, 'a> {
 impl<'u, 'a> Body<'u, 'a> {
     pub fn new(unit: &'u mut Lowering<'a>, file: FileId, function: Function) -> Self {
         let (facts, nodes, variables, replaced) = Default::default();
-        Self { unit, file, function, runs_surely: false, facts, nodes, variables, replaced }
+        Self { unit, file, function, runs_surely: false, sees_initial_files: false, facts, nodes, variables, replaced }
     }
 
     pub fn finish(mut self, results: Vec<ValueId>) -> Function {
@@ -58,6 +60,8 @@ impl<'u, 'a> Body<'u, 'a> {
     }
 
     pub fn push(&mut self, op: Op, args: &[ValueId], outs: &[ValueId], regions: Vec<Region>, span: Span) {
+        self.sees_initial_files &= !(matches!(op, Op::Call(_))
+            || ["write", "eval", "evalList", "paramserv"].iter().any(|name| op.is_builtin(name)));
         self.nodes.push(Node { regions, ..Node::new(op, args, outs, span.into()) });
     }
 

@@ -185,7 +185,24 @@ impl Body<'_, '_> {
         let op = Op::Builtin(builtin, names);
         let is_pure = op.effects(&args.iter().map(|&arg| self.facts(arg)).collect::<Vec<_>>()).is_pure();
         check_results(call, signature.results.len(), wanted, is_pure)?;
-        Ok(self.emit_many(op, &args, wanted, call.span))
+        let mut outs = self.emit_many(op, &args, wanted, call.span);
+        if let ("read", [data]) = (signature.name, &mut outs[..]) {
+            *data = self.as_stored(args[0], *data, call.span);
+        }
+        Ok(outs)
+    }
+
+    /// What `read` gives depends on the `.mtd` file, and most rewrites need to know that it is a matrix.
+    fn as_stored(&mut self, path: ValueId, data: ValueId, span: Span) -> ValueId {
+        let is_open = self.sees_initial_files && self.facts(data).types.may_be(Type::MATRIX);
+        match self.facts(path).text().filter(|path| is_open && self.unit.sources.files.holds_matrix(path.as_ref())) {
+            Some(path) => self.check(
+                Check::Argument(Type::MATRIX, format!("{path}, as it was when the script started,").into()),
+                data,
+                span,
+            ),
+            None => data,
+        }
     }
 
     /// An argument for each parameter and then the rest, with the names of the latter if any has one.

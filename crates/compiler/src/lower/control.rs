@@ -131,6 +131,7 @@ impl Body<'_, '_> {
     ) {
         let initial: Vec<_> = carried.iter().map(|name| self.current(name, span)).collect();
         let mut params = Vec::new();
+        self.sees_initial_files = false;
         let (region, changes, (index, test)) = self.region(|body| {
             for (name, &start) in carried.iter().zip(&initial) {
                 let value = body.carried_value(name, start);

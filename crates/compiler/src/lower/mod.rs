@@ -54,7 +54,7 @@ impl<'a> Lowering<'a> {
     /// The script. Its own functions are lowered even if nothing calls them, so that their errors are reported.
     pub fn script(&mut self, statements: &[ast::Statement]) -> Program {
         let mut body = Body::new(self, Sources::MAIN, Function::named("main".into()));
-        body.runs_surely = true;
+        (body.runs_surely, body.sees_initial_files) = (true, true);
         body.statements(statements);
         self.program[FunctionId::ENTRY] = body.finish(Vec::new());
         for definition in self.sources.definitions(Sources::MAIN) {

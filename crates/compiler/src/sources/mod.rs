@@ -21,6 +21,9 @@ pub trait Files: Send + Sync {
 
     /// One spelling for all the paths of a file, or nothing if there is no such file.
     fn identify(&self, path: &Path) -> Option<PathBuf>;
+
+    /// Whether the data at `path` is known to be a matrix.
+    fn holds_matrix(&self, path: &Path) -> bool;
 }
 
 pub struct Disk;
@@ -36,6 +39,10 @@ impl Files for Disk {
 
     fn identify(&self, path: &Path) -> Option<PathBuf> {
         path.canonicalize().ok().filter(|path| !path.is_dir())
+    }
+
+    fn holds_matrix(&self, path: &Path) -> bool {
+        ferrodml_ops::holds_matrix(path)
     }
 }
 
@@ -86,7 +93,7 @@ struct Module {
 }
 
 pub struct Sources {
-    files: Arc<dyn Files>,
+    pub files: Arc<dyn Files>,
     /// The `scripts` folder of a SystemDS installation.
     library: Option<PathBuf>,
     modules: Vec<Module>,

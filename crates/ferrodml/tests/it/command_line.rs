@@ -93,6 +93,15 @@ fn reports_go_to_standard_error() {
 }
 
 #[test]
+fn data_is_known_to_be_a_matrix_only_until_a_file_may_be_written() {
+    let run = |script| run_with(&[("x.csv", "1,2\n3,4\n")], &["-s", script, "--explain"]);
+    run("X = read('x.csv'); print(as.scalar(X[2, 1]))").assert_says(0, &["casts/cell-read"]);
+    let rewritten =
+        run("F = as.frame('a'); write(F, './x.csv', format='csv'); X = read('x.csv'); print(as.scalar(X[1, 1]))");
+    assert_eq!(rewritten.printed(), "a");
+}
+
+#[test]
 fn a_closed_pipe_ends_the_run_quietly() {
     let mut child = command()
         .args(["-s", "for (i in 1:1e9) print(i)"])

@@ -68,6 +68,8 @@ fn algebra() {
     check("neutral-operand", "print(X * 1)", "print(n * 1.0); print(n / 1); print(-0.0 * d + 0); print(X * 0)");
     check("own-inverse", "print(t(t(X)))", "print(!!d)");
     check("transposed-factor", "print(t(X) %*% X)", "Y = t(X); now = time(); print(Y %*% X)");
+    let untyped = "Y = X; if (d > 9) Y = list(); Z = t(Y)";
+    check("transposed-factor", &format!("{untyped}; print(Z %*% X)"), &format!("{untyped}; print(1); print(Z %*% X)"));
     check("through-transpose", "print(rowSums(t(X)))", "print(rowMaxs(t(matrix(1, 0, n))))");
     check("aggregate-of-aggregate", "print(sum(colSums(X)))", "print(max(colMaxs(matrix(1, 0, n))))");
     check("filled-operand", "print(X + matrix(d, 40, 30))", "print(X + matrix(d, n, 30))");

@@ -1,6 +1,6 @@
 //! Identities of arithmetic and of transposition. Those that depend on sizes or on finite cells are the planner's.
 
-use ferrodml_ir::{Op, ValueId};
+use ferrodml_ir::{Node, Op, ValueId};
 use ferrodml_kernels::aggregate::{Aggregate, Over};
 use ferrodml_kernels::{BinaryOp, UnaryOp};
 use ferrodml_ops::primitive::{Extent, Primitive};
@@ -56,7 +56,9 @@ fn own_inverse(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<Value
 fn transposed_factor(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let Op::Primitive(Primitive::Product(mut transposed)) = *op else { return None };
     let mut factors = [args[0], args[1]];
-    let (side, plain) = (0..2).find_map(|side| Some((side, untransposed(walk, factors[side])?)))?;
+    let (side, plain) = (0..2).find_map(|side| {
+        Some((side, untransposed(walk, factors[side]).or_else(|| just_transposed(walk, factors[side]))?))
+    })?;
     (factors[side], transposed[side]) = (plain, !transposed[side]);
     Some(walk.primitive(Primitive::Product(transposed), &factors))
 }
@@ -132,6 +134,14 @@ fn whole_slice(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<Value
         }
     };
     (source.is(Type::MATRIX) && covers(rows, source.rows) && covers(cols, source.cols)).then_some(args[0])
+}
+
+/// The operand of a transpose with no effect after it. If that is not a matrix, the product fails in its stead.
+fn just_transposed(walk: &Simplifier, value: ValueId) -> Option<ValueId> {
+    const NEAR: usize = 64;
+    let is_quiet = |node: &&Node| matches!(node.op, Op::Primitive(_) | Op::Constant(_) | Op::Index(_) | Op::Check(_));
+    let maker = walk.editor.nodes.iter().rev().take(NEAR).take_while(is_quiet).find(|node| node.outs[0] == value)?;
+    matches!(maker.op, Op::Primitive(Primitive::Transpose)).then(|| maker.args[0])
 }
 
 fn untransposed(walk: &Simplifier, value: ValueId) -> Option<ValueId> {
