@@ -136,3 +136,14 @@ fn the_readme_example_prints_what_the_readme_shows() {
     let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
     assert!(ended.printed().contains("R2") && readme.contains(ended.printed()), "{}", ended.stdout);
 }
+
+#[test]
+fn a_saved_encoder_and_model_score_new_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(repository().join("examples"), folder.path().join("examples")).unwrap();
+    run_in(folder.path(), &["examples/encode_and_score/score.dml"]).assert_says(1, &["cannot read"]);
+    for script in ["examples/encode_and_score/train.dml", "examples/encode_and_score/score.dml"] {
+        let ended = run_in(folder.path(), &[script]);
+        assert!(!ended.printed().is_empty() && !ended.printed().contains("NaN"), "{}", ended.stdout);
+    }
+}

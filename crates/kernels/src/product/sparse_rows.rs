@@ -97,8 +97,14 @@ impl<'a> Entries<'a> {
 
 #[inline(always)]
 fn gather_cells<L: Lanes>(lanes: L, out: &mut [f64], a: Entries, b: &[f64]) {
+    /// More cells than this do not stay in the second-level cache.
+    const NEAR_CELLS: usize = 1 << 16;
+    const CELLS_AHEAD: usize = 64;
     for (cell, entries) in out.iter_mut().zip(a.rows()) {
+        let later = a.columns.get(entries.start + CELLS_AHEAD..).filter(|_| b.len() > NEAR_CELLS).unwrap_or_default();
         let (columns, values) = a.slices(entries);
+        // A fixed count, since a loop as long as the row would mispredict its end a second time.
+        later.first_chunk::<LINE>().into_iter().flatten().for_each(|&col| prefetch(b, col as usize));
         let ((column_pairs, last_column), (value_pairs, last_value)) =
             (columns.as_chunks::<2>(), values.as_chunks::<2>());
         let mut sums = [0.0; 2];
