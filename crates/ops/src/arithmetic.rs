@@ -155,10 +155,7 @@ fn on_text(pool: &Pool, op: BinaryOp, a: &Value, b: &Value) -> Result<Value> {
         });
     };
     match op {
-        BinaryOp::Add => {
-            let _room = pool.reserve::<[u8; 3]>(left.len() + right.len())?;
-            Ok([left, right].concat().into())
-        }
+        BinaryOp::Add => Ok(text::joined(pool, &[&left, &right])?.into()),
         BinaryOp::Equal | BinaryOp::NotEqual => Ok(holds(op, left.cmp(&right)).into()),
         _ if op.is_comparison() => Ok(holds(op, left.encode_utf16().cmp(right.encode_utf16())).into()),
         BinaryOp::Subtract if matches!(a, Value::String(_)) => {

@@ -147,8 +147,8 @@ fn append_to_list(call: &mut Call) -> Result<Value> {
 fn join_lines(call: &Call) -> Result<Value> {
     let line = |position| text::scalar(&call.args[position]).ok_or_else(|| call.mismatch(position, "a string"));
     let lines = (0..call.args.len()).map(line).collect::<Result<Vec<_>>>()?;
-    let _room = call.pool.reserve::<u8>(2 * lines.iter().map(|line| line.len()).sum::<usize>())?;
-    Ok(lines.join("\n").into())
+    let parts: Vec<_> = lines.iter().flat_map(|line| ["\n", line]).skip(1).collect();
+    Ok(text::joined(call.pool, &parts)?.into())
 }
 
 fn joined_facts(args: &[Facts], axis: Axis) -> Facts {

@@ -134,6 +134,14 @@ fn write_cell(out: &mut TextBuffer, cell: f64, layout: &Layout) -> Result<()> {
     Ok(())
 }
 
+/// The parts one after another, if that is within the limits on text and memory.
+pub fn joined(pool: &Pool, parts: &[&str]) -> Result<String> {
+    let mut buffer = TextBuffer::new(pool);
+    let text = buffer.with_room(parts.iter().map(|part| part.len()).sum())?;
+    text.extend(parts.iter().copied());
+    Ok(std::mem::take(text))
+}
+
 #[cfg(test)]
 mod tests {
     use ferrodml_kernels::{Dense, ErrorKind, Shape};
@@ -167,6 +175,13 @@ mod tests {
     fn a_list_may_be_deeper_than_the_stack() {
         let deep = (0..100_000).fold(List::default(), |inner, _| List::unnamed(vec![inner.into()]));
         assert!(text(deep, Layout::DEFAULT).unwrap().ends_with(&"]".repeat(100_001)));
+    }
+
+    #[test]
+    fn joining_is_refused_beyond_the_longest_text() {
+        let (pool, part) = (Pool::for_tests(), "x".repeat(1 << 20));
+        assert_eq!(joined(&pool, &["a", "b"]).unwrap(), "ab");
+        assert_eq!(joined(&pool, &vec![&part[..]; 2048]).unwrap_err().kind(), ErrorKind::Limit);
     }
 
     #[test]
