@@ -1,0 +1,1 @@
+//! The Apache Spark back end of ferrodml.
