@@ -9,6 +9,7 @@ mod column_metadata;
 mod csv;
 mod data;
 mod fault;
+mod fingerprint;
 mod format;
 mod hdf5;
 mod ijv;
@@ -29,6 +30,7 @@ mod text;
 mod write;
 
 pub use data::{Context, DEEPEST_LIST, Data};
+pub use fingerprint::fingerprint;
 pub use format::{DataType, Format, ValueType};
 pub use options::{ReadOptions, WriteOptions, block_size};
 pub use read::{holds_matrix, read};
