@@ -7,10 +7,10 @@ use std::time::Instant;
 use ferrodml_compiler::plan::{Group, Plan};
 use ferrodml_compiler::sources::{Disk, Files};
 use ferrodml_compiler::{Compiler, explain};
-use ferrodml_kernels::{ErrorKind, Pool};
-use ferrodml_ops::Settings;
+use ferrodml_kernels::ErrorKind;
+use ferrodml_ops::{Settings, Store};
 use ferrodml_runtime::statistics::Statistics;
-use ferrodml_runtime::{Output, Run, STACK_BYTES};
+use ferrodml_runtime::{Output, Resources, Run, STACK_BYTES};
 
 use crate::command_line::{Explain, Job, Script};
 use crate::report::Reporter;
@@ -51,14 +51,15 @@ fn compile_and_run(mut job: Job, settings: Settings) -> Result<(), Failure> {
     drop(optimized);
 
     let console = Console { explains_plans: (job.explain == Some(Explain::Text)).then(|| reporter(&compiler)) };
-    let (compiler, pool) = (Mutex::new(compiler), Pool::new(memory_limit()));
+    let (compiler, resources) =
+        (Mutex::new(compiler), Resources::new(Store::new(memory_limit(), std::env::temp_dir())));
     let recorded = job.statistics.map(|_| Statistics::default());
-    let run = Run::new(&compiler, pool.clone(), settings, &console).recording(recorded.as_ref());
+    let run = Run::new(&compiler, &resources, settings, &console).recording(recorded.as_ref());
     let outcome = if job.only_check { Ok(()) } else { run.execute(&executable, job.seed) };
     drop(run);
     let reporter = reporter(&compiler.into_inner().unwrap_or_else(PoisonError::into_inner));
     if let Some((recorded, rows)) = recorded.zip(job.statistics) {
-        let (total_time, peak) = (start.elapsed(), pool.peak());
+        let (total_time, peak) = (start.elapsed(), resources.store.pool().peak());
         tell(
             &statistics::Report { recorded: &recorded, reporter: &reporter, rows, compile_time, total_time, peak }
                 .to_string(),

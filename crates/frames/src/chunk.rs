@@ -1,6 +1,8 @@
 //! The storage of consecutive cells of one column, with no allocation for a single cell.
 
-use ferrodml_kernels::{Pool, Reservation, Result, bail};
+use bytemuck::{cast_slice, cast_slice_mut};
+use ferrodml_kernels::disk::{Extent, Scratch};
+use ferrodml_kernels::{Pool, Reservation, Result, bail, error};
 
 use crate::{Cell, ColumnType};
 
@@ -114,6 +116,15 @@ impl Chunk {
         self.reserve(pool)
     }
 
+    pub fn write(&self, scratch: &Scratch) -> Result<StoredChunk> {
+        let extent = scratch.store(&[cast_slice(&self.words), self.text.as_bytes(), cast_slice(&self.nulls)])?;
+        Ok(StoredChunk {
+            extent,
+            lengths: [self.words.len(), self.text.len(), self.nulls.len()],
+            garbage: self.garbage,
+        })
+    }
+
     fn reserve(&mut self, pool: &Pool) -> Result<()> {
         self.reservation = Reservation::default();
         self.reservation = pool.reserve::<u8>(self.bytes())?;
@@ -156,5 +167,27 @@ impl Chunk {
             *null = cell.is_null();
         }
         Ok(word)
+    }
+}
+
+/// The words, text and nulls of a chunk, on disk.
+#[derive(Debug)]
+pub(crate) struct StoredChunk {
+    extent: Extent,
+    lengths: [usize; 3],
+    garbage: usize,
+}
+
+impl StoredChunk {
+    pub fn read(&self, pool: &Pool, kind: ColumnType) -> Result<Chunk> {
+        let [cells, text_len, null_count] = self.lengths;
+        let _room = pool.reserve::<u8>(cells * size_of::<u64>() + text_len + null_count)?;
+        let (mut words, mut text, mut nulls) = (vec![0; cells], vec![0; text_len], vec![0; null_count]);
+        self.extent.read(0, cast_slice_mut(&mut words))?;
+        self.extent.read(size_of_val(&words[..]), &mut text)?;
+        self.extent.read(size_of_val(&words[..]) + text_len, &mut nulls)?;
+        let text = String::from_utf8(text).map_err(|_| error!(File, "the temporary file is damaged"))?;
+        let nulls = nulls.into_iter().map(|null| null != 0).collect();
+        Ok(Chunk { words, text, nulls, garbage: self.garbage, ..Chunk::new(kind) })
     }
 }

@@ -98,6 +98,10 @@ impl Column {
         self.chunks.is_empty()
     }
 
+    pub(crate) fn chunks(&self) -> impl Iterator<Item = &Chunk> {
+        self.chunks.iter().map(|(_, chunk)| &**chunk)
+    }
+
     /// The memory that the cells would take if no chunk were shared.
     pub fn bytes(&self) -> usize {
         self.chunks.iter().map(|(_, chunk)| chunk.bytes()).sum()

@@ -21,6 +21,7 @@ mod options;
 pub mod schema;
 pub mod select;
 pub mod sort;
+mod spill;
 mod tasks;
 #[cfg(test)]
 mod testing;
@@ -32,3 +33,4 @@ pub use cell::Cell;
 pub use column::{Column, Metadata};
 pub use column_type::ColumnType;
 pub use frame::Frame;
+pub use spill::DiskFrame;

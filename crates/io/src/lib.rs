@@ -33,5 +33,6 @@ pub use data::{Context, DEEPEST_LIST, Data};
 pub use fingerprint::fingerprint;
 pub use format::{DataType, Format, ValueType};
 pub use options::{ReadOptions, WriteOptions, block_size};
+pub use progress::Progress;
 pub use read::{holds_matrix, read};
 pub use write::write;

@@ -1,4 +1,4 @@
-//! How far a read has come.
+//! How far a read, or another pass over much data, has come.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// A shorter read draws nothing.
+/// A shorter pass draws nothing.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Progress {
@@ -23,7 +23,7 @@ struct Display {
 }
 
 impl Progress {
-    /// With a label, a long read draws a bar on standard error if that is a terminal.
+    /// With a label, a long pass draws a bar on standard error if that is a terminal.
     pub fn new(total: Option<u64>, label: Option<String>) -> Self {
         let display = label.map(|label| Display { label, started: Instant::now(), bar: OnceLock::new() });
         Self { total, done: 0.into(), display }
@@ -47,10 +47,8 @@ impl Progress {
 
     fn bar(&self, label: &str) -> ProgressBar {
         let (bar, layout) = match self.total {
-            Some(total) => {
-                (ProgressBar::new(total), "reading {msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}")
-            }
-            None => (ProgressBar::no_length(), "reading {msg} {decimal_bytes}"),
+            Some(total) => (ProgressBar::new(total), "{msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}"),
+            None => (ProgressBar::no_length(), "{msg} {decimal_bytes}"),
         };
         let style = ProgressStyle::with_template(layout).expect("the layouts are valid");
         bar.with_style(style).with_message(label.to_owned()).with_finish(ProgressFinish::AndClear)

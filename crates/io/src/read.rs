@@ -52,7 +52,7 @@ pub(crate) fn read_nested(path: &Path, given: &ReadOptions, context: Context, de
 
 fn read_content(content: Content, path: &Path, options: &ReadOptions, context: Context, depth: usize) -> Result<Data> {
     let data_type = options.data_type.unwrap_or(DataType::Matrix);
-    let label = context.show_progress.then(|| path.display().to_string());
+    let label = context.show_progress.then(|| format!("reading {}", path.display()));
     let mut source = match content {
         Content::Folder(folder) if data_type == DataType::List => return list::read(&folder, options, context, depth),
         Content::Folder(folder) => Source::folder(&folder, label)?,

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use ferrodml_kernels::{Error, Result, Shape, error, product};
+use ferrodml_kernels::{Error, Matrix, Result, Shape, error, product};
 use ferrodml_ops::indexing::Selection;
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::{Builtin, Effects, Facts, Results, Size, Type, Value, convert, one, text};
@@ -211,7 +211,9 @@ impl Op {
     /// What [`Self::CheckProduct`] does.
     pub fn check_product(transposed: [bool; 2], args: [&Value; 2]) -> Result<Shape> {
         let shape = |side: usize| {
-            let shape = Primitive::PRODUCT.matrix(args[side])?.shape();
+            let shape = args[side]
+                .matrix_shape()
+                .map_or_else(|| Primitive::PRODUCT.matrix(args[side]).map(Matrix::shape), Ok)?;
             Ok(if transposed[side] { shape.transposed() } else { shape })
         };
         product::result_shape(shape(0)?, shape(1)?)

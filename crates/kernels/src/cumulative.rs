@@ -27,6 +27,34 @@ pub fn down_columns(pool: &Pool, matrix: &Matrix, running: Running) -> Result<Ma
     }
 }
 
+/// [`down_columns`] of a matrix whose rows come in runs.
+pub struct Scan(Box<Step>);
+
+type Step = dyn FnMut(&[f64], &mut [f64]) + Send;
+
+impl Scan {
+    pub fn new(pool: &Pool, running: Running, cols: usize) -> Result<Self> {
+        fn with<A: Accumulator + 'static>(pool: &Pool, cols: usize) -> Result<Scan> {
+            let (room, mut states) = (pool.reserve::<A>(cols)?, vec![A::empty(); cols]);
+            Ok(Scan(Box::new(move |cells, out| {
+                let _counted = &room;
+                scan_block(&mut states, cells, out)
+            })))
+        }
+        match running {
+            Running::Sum => with::<Sum>(pool, cols),
+            Running::Product => with::<Product>(pool, cols),
+            Running::Min => with::<Extreme<false>>(pool, cols),
+            Running::Max => with::<Extreme<true>>(pool, cols),
+        }
+    }
+
+    /// The result for the rows that come next.
+    pub fn next(&mut self, pool: &Pool, rows: &Dense) -> Result<Dense> {
+        Dense::written(pool, rows.shape(), |out| self.0(rows.cells(), out))
+    }
+}
+
 /// Each cell added to all left of it.
 pub fn sums_along_rows(pool: &Pool, matrix: &Matrix) -> Result<Matrix> {
     let shape = matrix.shape();
@@ -212,7 +240,8 @@ fn scan_dense<A: Accumulator>(pool: &Pool, dense: &Dense) -> Result<Dense> {
 
 fn scan_block<A: Accumulator>(states: &mut [A], cells: &[f64], out: &mut [f64]) {
     if let [mut state] = *states {
-        return out.iter_mut().zip(cells).for_each(|(out, &cell)| *out = state.include(cell));
+        out.iter_mut().zip(cells).for_each(|(out, &cell)| *out = state.include(cell));
+        return states[0] = state;
     }
     for (out, line) in out.chunks_exact_mut(states.len()).zip(cells.chunks_exact(states.len())) {
         out.iter_mut().zip(line).zip(&mut *states).for_each(|((out, &cell), state)| *out = state.include(cell));

@@ -19,8 +19,10 @@ pub enum ErrorKind {
     Value,
     /// The mathematics has no answer, as for a singular matrix.
     Numerical,
-    /// A limit on memory, size or nesting would be passed.
+    /// A limit on size or nesting would be passed.
     Limit,
+    /// The memory budget would be passed.
+    Memory,
     /// A file cannot be read or written, or is damaged.
     File,
     /// The feature exists in SystemDS and not here.

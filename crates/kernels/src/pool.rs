@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::{Error, Result, error};
 
@@ -16,17 +16,40 @@ const CELL: usize = size_of::<f64>();
 #[derive(Clone)]
 pub struct Pool(Arc<Ledger>);
 
+/// The owner of memory that can be moved elsewhere.
+pub trait Reclaim: Send + Sync {
+    /// Frees memory until the pool uses at most `wanted_use` bytes, if it can. Tells whether there was any to free.
+    /// It is called from inside kernels, so it must neither wait for other threads' work nor take from the pool.
+    fn reclaim(&self, wanted_use: usize) -> Result<bool>;
+}
+
 struct Ledger {
     budget: usize,
+    owner: Option<Weak<dyn Reclaim>>,
     used: AtomicUsize,
     peak: AtomicUsize,
     /// Freed buffers, oldest first. Page faults on fresh memory cost more than most arithmetic.
     spares: Mutex<Vec<Vec<f64>>>,
 }
 
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pool({} of {})", Bytes(self.used()), Bytes(self.budget()))
+    }
+}
+
 impl Pool {
     pub fn new(budget: usize) -> Self {
-        Self(Arc::new(Ledger { budget, used: 0.into(), peak: 0.into(), spares: Mutex::default() }))
+        Self::owned_by(budget, None)
+    }
+
+    /// A pool that asks `owner` for room before it refuses a request.
+    pub fn reclaiming(budget: usize, owner: Weak<dyn Reclaim>) -> Self {
+        Self::owned_by(budget, Some(owner))
+    }
+
+    fn owned_by(budget: usize, owner: Option<Weak<dyn Reclaim>>) -> Self {
+        Self(Arc::new(Ledger { budget, owner, used: 0.into(), peak: 0.into(), spares: Mutex::default() }))
     }
 
     /// A budget of 4 GB, which is ample for tests.
@@ -95,7 +118,7 @@ impl Pool {
         } else {
             self.release_spares_above_peak();
             let mut fresh = bytemuck::try_zeroed_vec(len)
-                .map_err(|()| error!(Limit, "the system refused {} of memory", Bytes(len.saturating_mul(CELL))))?;
+                .map_err(|()| error!(Memory, "the system refused {} of memory", Bytes(len.saturating_mul(CELL))))?;
             ask_for_huge_pages(&mut fresh);
             fresh
         };
@@ -104,15 +127,23 @@ impl Pool {
 
     fn count(&self, bytes: usize) -> Result<Reservation> {
         let within_budget = |used: usize| used.checked_add(bytes).filter(|&total| total <= self.0.budget);
-        let before =
-            self.0.used.fetch_update(Relaxed, Relaxed, within_budget).map_err(|used| self.refusal(bytes, used))?;
+        let mut may_reclaim = bytes <= self.0.budget;
+        let before = loop {
+            match (self.0.used.fetch_update(Relaxed, Relaxed, within_budget), &self.0.owner) {
+                (Ok(before), _) => break before,
+                (Err(_), Some(owner)) if may_reclaim => {
+                    may_reclaim = owner.upgrade().map_or(Ok(false), |owner| owner.reclaim(self.0.budget - bytes))?
+                }
+                (Err(used), _) => return Err(self.refusal(bytes, used)),
+            }
+        };
         self.0.peak.fetch_max(before + bytes, Relaxed);
         Ok(Reservation { pool: Some(self.clone()), bytes })
     }
 
     fn refusal(&self, bytes: usize, used: usize) -> Error {
         let (needed, used, limit) = (Bytes(bytes), Bytes(used), Bytes(self.0.budget));
-        error!(Limit, "not enough memory: {needed} is needed and {used} is in use, but the memory limit is {limit}")
+        error!(Memory, "not enough memory: {needed} is needed and {used} is in use, but the memory limit is {limit}")
     }
 
     fn spares(&self) -> MutexGuard<'_, Vec<Vec<f64>>> {

@@ -78,6 +78,7 @@ pub struct Signature {
     pub results: &'static [&'static str],
     /// Whether a call must take all of them.
     pub needs_all_results: bool,
+    pub access: fn(&[Value]) -> Access,
     /// A sentence that says what it gives, then the details that a user needs.
     pub doc: &'static str,
 }
@@ -92,6 +93,7 @@ impl Signature {
             binding: Binding::Positional,
             results: &["result"],
             needs_all_results: false,
+            access: |_| Access::Whole,
             doc,
         }
     }
@@ -115,6 +117,11 @@ impl Signature {
     #[must_use]
     pub const fn returning_all(self, results: &'static [&'static str]) -> Self {
         Self { results, needs_all_results: true, ..self }
+    }
+
+    #[must_use]
+    pub const fn accessing(self, access: fn(&[Value]) -> Access) -> Self {
+        Self { access, ..self }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
@@ -146,6 +153,19 @@ impl fmt::Display for Signature {
         });
         write!(f, "{}({})", self.name, params.collect::<Vec<_>>().join(", "))
     }
+}
+
+/// How much of its matrices and frames a call needs in memory at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// All of them, also of those in lists.
+    Whole,
+    /// Some rows of the matrix at this position give the same rows of each result.
+    RowsOf(usize),
+    /// Some rows of every argument give the same rows of each result.
+    RowsOfAll,
+    /// None: it gets them as they are, which may be [`Value::Held`].
+    Handles,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

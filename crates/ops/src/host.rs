@@ -2,13 +2,23 @@ use std::sync::Arc;
 
 use ferrodml_kernels::{Pool, Result};
 
-use crate::{List, Value};
+use crate::{List, Maker, Store, Value};
 
 /// What a builtin may ask of the run that calls it.
 pub trait Host: Sync {
     fn pool(&self) -> &Pool;
 
     fn settings(&self) -> &Settings;
+
+    /// Where matrices go that are too large for memory, and the size in bytes from which on they do.
+    fn overflow(&self) -> Option<(&Store, usize)> {
+        None
+    }
+
+    /// The matrix, wherever it is best made.
+    fn make(&self, maker: Maker) -> Result<Value> {
+        Ok(maker.whole(self.pool())?.into())
+    }
 
     /// Writes `text` and a newline to the script's output.
     fn print(&self, text: &str) -> Result<()>;
@@ -21,6 +31,11 @@ pub trait Host: Sync {
 
     /// Nanoseconds since the run began.
     fn clock(&self) -> i64;
+
+    /// Fails if the run has been cancelled. Long work asks this between its steps.
+    fn check_cancelled(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Calls a DML function, named as for `eval`, and gives all its results under their names.
     /// With `spread`, a lone list argument is taken as the arguments.

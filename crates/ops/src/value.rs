@@ -3,7 +3,7 @@ use std::sync::Arc;
 use ferrodml_frames::Frame;
 use ferrodml_kernels::{Dense, Matrix, Shape, Sparse};
 
-use crate::{Tensor, Type};
+use crate::{Held, Tensor, Type};
 
 /// What a variable holds. A clone is cheap and behaves as a copy.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,8 @@ pub enum Value {
     Frame(Arc<Frame>),
     List(Arc<List>),
     Tensor(Arc<Tensor>),
+    /// A large matrix or frame. An operator sees one only if it asks to, by its [`crate::Access`].
+    Held(Arc<Held>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,6 +63,7 @@ impl Value {
             Self::Frame(_) => Type::FRAME,
             Self::List(_) => Type::LIST,
             Self::Tensor(_) => Type::TENSOR,
+            Self::Held(held) => held.kind(),
         }
     }
 
@@ -94,7 +97,43 @@ impl Value {
             Self::Matrix(matrix) => Some(matrix.shape()),
             Self::Frame(frame) => Some(frame.shape()),
             Self::List(list) => Some(Shape::new(list.items.len(), 1)),
+            Self::Held(held) => Some(held.shape()),
             _ => None,
+        }
+    }
+
+    /// The shape of a matrix, wherever it is.
+    pub fn matrix_shape(&self) -> Option<Shape> {
+        self.shape().filter(|_| self.type_of() == Type::MATRIX)
+    }
+
+    /// The non-zeros of a matrix that is stored sparse. For one that is not in memory, an estimate.
+    pub fn sparse_nonzeros(&self) -> Option<usize> {
+        match self {
+            Self::Matrix(matrix) => matrix.sparse_nonzeros(),
+            Self::Held(held) => held.sparse_nonzeros(),
+            _ => None,
+        }
+    }
+
+    /// About the memory that a matrix or frame takes when it is there, without a frame's text; 0 for other values.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::List(_) => 0,
+            _ => self.shape().map_or(0, |shape| shape.bytes(self.sparse_nonzeros())),
+        }
+    }
+
+    /// Whether both are the very same value, as far as that shows without a look at the cells.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Matrix(Matrix::Dense(a)), Self::Matrix(Matrix::Dense(b))) => a.is_same(b),
+            (Self::Matrix(Matrix::Sparse(a)), Self::Matrix(Matrix::Sparse(b))) => a.is_same(b),
+            (Self::Frame(a), Self::Frame(b)) => Arc::ptr_eq(a, b),
+            (Self::List(a), Self::List(b)) => Arc::ptr_eq(a, b),
+            (Self::Tensor(a), Self::Tensor(b)) => Arc::ptr_eq(a, b),
+            (Self::Held(a), Self::Held(b)) => Arc::ptr_eq(a, b),
+            _ => self.is_same_scalar(other),
         }
     }
 
@@ -125,6 +164,8 @@ impl Value {
             Self::Frame(frame) => format!("a {} frame", frame.shape()),
             Self::List(list) => format!("a list of length {}", list.items.len()),
             Self::Tensor(_) => "a tensor".into(),
+            Self::Held(held) if held.kind() == Type::FRAME => format!("a {} frame", held.shape()),
+            Self::Held(held) => format!("a {} matrix", held.shape()),
         }
     }
 }

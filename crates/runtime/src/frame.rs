@@ -9,11 +9,13 @@ pub(crate) struct Frame {
     pub slots: Vec<Value>,
     /// The arguments, and then the results, of the operation at hand.
     pub scratch: Vec<Value>,
+    /// How many single cells it has reached through handles.
+    pub slow_cells: u32,
 }
 
 impl Frame {
     pub fn new(code: &Code) -> Self {
-        Self { words: code.words.clone(), slots: vec![Value::Unset; code.slots], scratch: Vec::new() }
+        Self { words: code.words.clone(), slots: vec![Value::Unset; code.slots], scratch: Vec::new(), slow_cells: 0 }
     }
 
     #[inline]

@@ -1,16 +1,23 @@
 //! Running a group of primitives by the plan for its inputs.
 
+use std::sync::Arc;
+
 use ferrodml_compiler::plan::{Freshness, Group, Plan, Step, StepAction, Task};
-use ferrodml_kernels::block::{self, Input, Output, Program};
+use ferrodml_ir::Site;
+use ferrodml_kernels::aggregate::{Aggregate, Over};
 use ferrodml_kernels::cellwise::{self, Operand};
 use ferrodml_kernels::{Matrix, Pool, Result, product};
-use ferrodml_ops::Value;
+use ferrodml_ops::primitive::Primitive;
+use ferrodml_ops::{Opener, Results, Value, one};
 use smallvec::SmallVec;
 
+use crate::Work;
 use crate::interpreter::{Context, Outcome};
-use crate::operation::{at, references};
+use crate::operation::at;
+use crate::placement::distinct_bytes;
 
-type Values = SmallVec<[Value; 3]>;
+/// A note on a matrix that is not in memory: whether its cells are known to be finite.
+struct Finite(bool);
 
 impl Context<'_> {
     /// Replaces the inputs in `values` by the outputs.
@@ -36,14 +43,14 @@ impl Context<'_> {
             if done == plan.doubtful_steps {
                 inputs.clear();
             }
-            let mut work = || perform(&self.run.pool, step, registers);
+            let mut work = || self.take_step(step, group.site(step), registers);
             let outcome = match self.run.statistics {
                 Some(statistics) => {
                     statistics.time(group.site(step), false, || plan.name_of(step), &self.run.pool, work)
                 }
                 None => work(),
             };
-            if outcome.map_err(at(group.site(step)))?.is_none() {
+            if !outcome? {
                 *registers = inputs;
                 return Ok(false);
             }
@@ -53,26 +60,56 @@ impl Context<'_> {
         registers.extend(outputs);
         Ok(true)
     }
-}
 
-/// Nothing if what the plan assumed does not hold.
-fn perform(pool: &Pool, step: &Step, registers: &mut [Value]) -> Result<Option<()>> {
-    let read = |&(register, is_last): &(usize, bool)| {
-        if is_last { std::mem::take(&mut registers[register]) } else { registers[register].clone() }
-    };
-    let args: Values = step.args.iter().map(read).collect();
-    match &step.action {
-        StepAction::Task(task) => Ok(run_task(pool, *task, &args)?.map(|result| registers[step.outs[0]] = result)),
-        StepAction::Block { program, .. } => {
-            step.outs.iter().zip(run_block(pool, program, args)?).for_each(|(&out, result)| registers[out] = result);
-            Ok(Some(()))
+    /// Tells whether what the plan assumed holds.
+    fn take_step(&self, step: &Step, site: &Site, registers: &mut [Value]) -> Outcome<bool> {
+        let read = |&(register, is_last): &(usize, bool)| {
+            if is_last { std::mem::take(&mut registers[register]) } else { registers[register].clone() }
+        };
+        let mut args: SmallVec<[_; 3]> = step.args.iter().map(read).collect();
+        let results = match (&step.action, &args[..]) {
+            (StepAction::Block { program, .. }, _) => Some(self.perform(Work::Block(program), site, &mut args)?),
+            (&StepAction::Task(Task::Primitive(primitive)), _) => {
+                Some(self.perform(Work::Primitive(primitive), site, &mut args)?)
+            }
+            (StepAction::Task(Task::Require), [Value::Held(held)]) if held.here().is_none() => {
+                let is_finite = match held.note::<Finite>() {
+                    Some(known) => known.0,
+                    None => self.has_finite_sum(&args[0], site)?,
+                };
+                held.attach(Arc::new(Finite(is_finite)));
+                is_finite.then(|| one(Value::Unset))
+            }
+            (&StepAction::Task(task), _) => self.run_task(task, &mut args).map_err(at(site))?,
+        };
+        let Some(results) = results else { return Ok(false) };
+        step.outs.iter().zip(results).for_each(|(&out, result)| registers[out] = result);
+        Ok(true)
+    }
+
+    /// That proves every cell finite, and can be found out wherever the matrix is.
+    fn has_finite_sum(&self, matrix: &Value, site: &Site) -> Outcome<bool> {
+        let sum = Work::Primitive(Primitive::Aggregate(Aggregate::Sum, Over::All));
+        Ok(self.perform(sum, site, &mut [matrix.clone()])?[0].number().is_some_and(f64::is_finite))
+    }
+
+    /// These tasks run only in memory. Without them, the group may stream.
+    fn run_task(&self, task: Task, args: &mut [Value]) -> Result<Option<Results>> {
+        let pool = &self.run.pool;
+        let is_away = |arg: &Value| matches!(arg, Value::Held(held) if held.here().is_none());
+        if distinct_bytes(args) > pool.budget() / 2 && args.iter().any(is_away) {
+            return Ok(None);
         }
+        let mut opener = Opener::new(pool);
+        args.iter_mut().try_for_each(|arg| opener.open(arg))?;
+        let Some(mut result) = run_in_memory(pool, task, args)? else { return Ok(None) };
+        self.hold(&mut result)?;
+        Ok(Some(one(result)))
     }
 }
 
-fn run_task(pool: &Pool, task: Task, args: &[Value]) -> Result<Option<Value>> {
+fn run_in_memory(pool: &Pool, task: Task, args: &[Value]) -> Result<Option<Value>> {
     Ok(Some(match (task, args) {
-        (Task::Primitive(primitive), _) => primitive.run(pool, &references(args))?,
         (Task::Int(size), _) => Value::Int(size as i64),
         (Task::Require, [Value::Bool(true)]) => Value::Unset,
         (Task::Require, [Value::Matrix(matrix)]) if matrix.is_finite() => Value::Unset,
@@ -86,17 +123,5 @@ fn run_task(pool: &Pool, task: Task, args: &[Value]) -> Result<Option<Value>> {
             pattern.with_values(pool, entries.to_dense(pool)?)?.into()
         }
         _ => return Ok(None),
-    }))
-}
-
-fn run_block(pool: &Pool, program: &Program, args: Values) -> Result<impl Iterator<Item = Value>> {
-    let input = |value| match value {
-        Value::Matrix(matrix) => Input::Matrix(matrix),
-        scalar => Input::Scalar(scalar.number().expect("a plan is made for numbers and matrices")),
-    };
-    let results = block::run(pool, program, &mut args.into_iter().map(input).collect::<Vec<_>>())?;
-    Ok(program.outputs.iter().zip(results).map(|(output, result)| match output {
-        Output::Total(..) => result.cells()[0].into(),
-        _ => result.into(),
     }))
 }

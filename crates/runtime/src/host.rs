@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use ferrodml_ir::{Diagnostic, Site};
 use ferrodml_kernels::{Error, Pool, Result, error};
-use ferrodml_ops::{Host, List, Settings, Value};
+use ferrodml_ops::{Host, List, Maker, Opener, Settings, Store, Value};
 
 use crate::interpreter::Context;
-use crate::lock;
+use crate::{Request, Work, lock};
 
 pub(crate) struct BuiltinHost<'a> {
-    context: Context<'a>,
-    site: &'a Site,
+    pub context: Context<'a>,
+    pub site: &'a Site,
     /// A failure in DML code that the builtin called. The builtin sees only the error, not where it happened.
     inner_failure: Mutex<Option<Box<Diagnostic>>>,
 }
@@ -40,7 +40,19 @@ impl Host for BuiltinHost<'_> {
         &self.context.run.settings
     }
 
+    fn overflow(&self) -> Option<(&Store, usize)> {
+        let resources = self.context.run.resources;
+        Some((&resources.store, if resources.force.stream { 0 } else { self.pool().budget() / 2 }))
+    }
+
+    fn make(&self, maker: Maker) -> Result<Value> {
+        Ok(Request { work: Work::Make(&maker), host: self }.place(&mut [])?.remove(0))
+    }
+
     fn print(&self, text: &str) -> Result<()> {
+        if self.context.echo.is_some_and(|echo| echo.is_repeat()) {
+            return Ok(());
+        }
         self.context.run.output.print(text).map_err(|cause| match cause.kind() {
             ErrorKind::BrokenPipe => error!(OutputClosed, "the output was closed"),
             _ => error!(File, "cannot write the output: {cause}"),
@@ -62,10 +74,16 @@ impl Host for BuiltinHost<'_> {
     }
 
     fn call_function(&self, name: &str, arguments: Vec<(Option<Arc<str>>, Value)>, spread: bool) -> Result<List> {
-        self.context.call_by_name(name, arguments, spread, self.site).map_err(|failure| {
+        let mut results = self.context.call_by_name(name, arguments, spread, self.site).map_err(|failure| {
             let error = failure.error.clone();
             lock(&self.inner_failure).get_or_insert(failure);
             error
-        })
+        })?;
+        // Only `eval` spreads, and it passes the results on. Other callers compute with them.
+        if !spread {
+            let mut opener = Opener::new(self.pool());
+            results.items.iter_mut().try_for_each(|result| opener.open(result))?;
+        }
+        Ok(results)
     }
 }

@@ -7,6 +7,7 @@ use ferrodml_ops::{Value, arithmetic};
 
 use crate::Run;
 use crate::frame::Frame;
+use crate::parfor::Echo;
 use crate::seeds::Seeds;
 
 pub(crate) type Outcome<T = ()> = Result<T, Box<Diagnostic>>;
@@ -19,6 +20,9 @@ pub(crate) struct Context<'a> {
     pub seeds: &'a Seeds,
     /// How many calls are under way.
     pub depth: usize,
+    /// How many workers of `parfor` loops run side by side here.
+    pub workers: usize,
+    pub echo: Option<&'a Echo<'a>>,
 }
 
 impl Context<'_> {
@@ -36,10 +40,18 @@ impl Context<'_> {
     pub fn interpret(&self, code: &Code, frame: &mut Frame, start: Address) -> Outcome {
         let mut next = start as usize;
         while let Some(at) = run_on_words(code, Registers(&mut frame.words), &mut frame.slots, &self.run.pool, next) {
-            self.operate(code, frame, &code.operations[code.origins[at] as usize])?;
-            next = at + 1;
+            next = self.step(code, frame, at)?;
         }
         Ok(())
+    }
+
+    /// Does what the instruction at `address` could not do on words, and gives the address to go on at.
+    fn step(&self, code: &Code, frame: &mut Frame, address: usize) -> Outcome<usize> {
+        let operation = &code.operations[code.origins[address] as usize];
+        if self.expose_cells(frame, code.instructions[address]).map_err(crate::operation::at(&operation.site))? {
+            return Ok(address);
+        }
+        self.operate(code, frame, operation).map(|()| address + 1)
     }
 }
 

@@ -1,14 +1,21 @@
 //! The execution of compiled DML programs.
 
+mod backend;
 mod by_name;
+mod disk;
 mod frame;
 mod group;
+mod holding;
 mod host;
 mod interpreter;
 mod operation;
 mod parfor;
+mod placement;
+mod resources;
+pub mod rowwise;
 mod seeds;
 pub mod statistics;
+mod work;
 
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -24,6 +31,10 @@ use interpreter::Context;
 use seeds::Seeds;
 use statistics::Statistics;
 
+pub use crate::backend::{Backend, Request};
+pub use crate::resources::{Force, Resources};
+pub use crate::work::Work;
+
 /// The stack that each thread of a run needs, for the deepest nesting and recursion that are allowed.
 pub const STACK_BYTES: usize = 256 << 20;
 
@@ -36,10 +47,14 @@ pub trait Output: Sync {
 
     /// A group has been planned for inputs that it had not seen.
     fn planned(&self, _group: &Group, _plan: &Plan) {}
+
+    /// Work runs elsewhere than in memory. This is told each time that it does.
+    fn placed(&self, _place: ferrodml_syntax::Span, _description: &dyn Fn() -> String) {}
 }
 
 /// One run of a script. It uses the current rayon pool, whose threads need [`STACK_BYTES`].
 pub struct Run<'a> {
+    resources: &'a Resources,
     pool: Pool,
     settings: Settings,
     output: &'a dyn Output,
@@ -51,9 +66,25 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(compiler: &'a Mutex<Compiler>, pool: Pool, settings: Settings, output: &'a dyn Output) -> Self {
+    pub fn new(
+        compiler: &'a Mutex<Compiler>,
+        resources: &'a Resources,
+        settings: Settings,
+        output: &'a dyn Output,
+    ) -> Self {
         let (called_by_name, warnings) = Default::default();
-        Self { pool, settings, output, compiler, statistics: None, called_by_name, warnings, start: Instant::now() }
+        let pool = resources.store.pool().clone();
+        Self {
+            resources,
+            pool,
+            settings,
+            output,
+            compiler,
+            statistics: None,
+            called_by_name,
+            warnings,
+            start: Instant::now(),
+        }
     }
 
     /// Times every operator.
@@ -64,7 +95,7 @@ impl<'a> Run<'a> {
 
     /// With a `seed`, the draws that the script does not seed are the same in every run.
     pub fn execute(&self, executable: &Executable, seed: Option<i64>) -> Result<(), Box<Diagnostic>> {
-        let context = Context { run: self, executable, seeds: &Seeds::new(seed), depth: 0 };
+        let context = Context { run: self, executable, seeds: &Seeds::new(seed), depth: 0, workers: 1, echo: None };
         context.call(FunctionId::ENTRY, &mut Vec::new())
     }
 }

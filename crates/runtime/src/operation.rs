@@ -3,11 +3,10 @@
 use ferrodml_compiler::bytecode::{Action, Code, Operation};
 use ferrodml_ir::{Axes, Diagnostic, Op, Range, Site};
 use ferrodml_kernels::{Error, Result, bail, error};
-use ferrodml_ops::{Value, arithmetic, indexing};
-use smallvec::SmallVec;
+use ferrodml_ops::{Opener, Value, arithmetic};
 
+use crate::Work;
 use crate::frame::Frame;
-use crate::host::BuiltinHost;
 use crate::interpreter::{Context, Outcome};
 use crate::parfor::ParFor;
 
@@ -19,6 +18,7 @@ pub(crate) fn at(site: &Site) -> impl Fn(Error) -> Box<Diagnostic> {
 
 impl Context<'_> {
     pub fn operate(&self, code: &Code, frame: &mut Frame, operation: &Operation) -> Outcome {
+        self.hold_variables(frame, &operation.args).map_err(at(&operation.site))?;
         let mut values = std::mem::take(&mut frame.scratch);
         values.extend(operation.args.iter().map(|&arg| frame.read(code, arg)));
         match (self.run.statistics, &operation.action) {
@@ -68,21 +68,28 @@ impl Context<'_> {
                 };
                 return parfor.run(values);
             }
-            Action::Apply(Op::Builtin(builtin, names)) => {
-                let host = BuiltinHost::new(*self, site);
-                let results =
-                    builtin.invoke(&host, values, names, operation.outs.len()).map_err(|error| host.diagnose(error))?;
-                values.clear();
-                values.extend(results);
-                return Ok(());
+            Action::Apply(Op::Builtin(builtin, rest_names)) => {
+                return self.replace(Work::Builtin { builtin, rest_names, wanted: operation.outs.len() }, site, values);
+            }
+            &Action::Apply(Op::Primitive(primitive)) => return self.replace(Work::Primitive(primitive), site, values),
+            &Action::Apply(Op::Index(axes)) => {
+                return self.replace(Work::Index { axes, may_view: false }, site, values);
+            }
+            &Action::View(axes) => return self.replace(Work::Index { axes, may_view: true }, site, values),
+            &Action::Apply(Op::Assign(axes)) => return self.replace(Work::Assign(axes), site, values),
+            Action::Apply(Op::Cell) => {
+                let mut cell = self.perform(Work::Index { axes: Axes::CELL, may_view: false }, site, values)?.remove(0);
+                Opener::new(&self.run.pool).open(&mut cell).map(|()| match cell {
+                    Value::Matrix(cell) => cell.get(0, 0).into(),
+                    other => unreachable!("the analysis took {} for a matrix", other.describe()),
+                })
             }
             Action::Range => {
                 *values = Range::between(&values[0], &values[1], &values[2]).map_err(at(site))?.into();
                 return Ok(());
             }
             Action::Condition => arithmetic::condition(&values[0]).map(Value::Bool),
-            Action::View(axes) => self.index(*axes, values, true),
-            Action::Apply(op) => self.apply(op, values),
+            Action::Apply(op) => apply(op, values),
         };
         values.clear();
         values.push(result.map_err(at(site))?);
@@ -98,33 +105,21 @@ impl Context<'_> {
         Ok(Self { depth: self.depth + 1, ..*self })
     }
 
-    fn apply(&self, op: &Op, values: &mut [Value]) -> Result<Value> {
-        let pool = &self.run.pool;
-        match (op, values) {
-            (Op::Primitive(primitive), values) => primitive.run(pool, &references(values)),
-            (Op::Index(axes), values) => self.index(*axes, values, false),
-            (Op::Cell, values) => match self.index(Axes::CELL, values, false)? {
-                Value::Matrix(cell) => Ok(cell.get(0, 0).into()),
-                other => unreachable!("the analysis took {} for a matrix", other.describe()),
-            },
-            (Op::Assign(axes), [target, bounds @ .., content]) => {
-                let (rows, cols) = axes.selections(&references(bounds));
-                indexing::set(pool, std::mem::take(target), rows, cols, std::mem::take(content))
-            }
-            (Op::Check(check), [value]) => check.apply(std::mem::take(value)),
-            (Op::CheckProduct(transposed), [a, b]) => Op::check_product(*transposed, [a, b]).map(|_| Value::Unset),
-            (Op::Is(types), [value]) => Ok(value.type_of().is(*types).into()),
-            (Op::Fail(error), _) => Err(error.clone()),
-            _ => bail!(Unsupported, "internal error: `{op}` cannot be applied"),
-        }
-    }
-
-    fn index(&self, axes: Axes, values: &[Value], may_view: bool) -> Result<Value> {
-        let (rows, cols) = axes.selections(&references(&values[1..]));
-        indexing::get(&self.run.pool, &values[0], rows, cols, may_view)
+    fn replace(&self, work: Work, site: &Site, values: &mut Vec<Value>) -> Outcome {
+        let results = self.perform(work, site, values)?;
+        values.clear();
+        values.extend(results);
+        Ok(())
     }
 }
 
-pub(crate) fn references(values: &[Value]) -> SmallVec<[&Value; 4]> {
-    values.iter().collect()
+/// The operators that look at no cells.
+fn apply(op: &Op, values: &mut [Value]) -> Result<Value> {
+    match (op, values) {
+        (Op::Check(check), [value]) => check.apply(std::mem::take(value)),
+        (Op::CheckProduct(transposed), [a, b]) => Op::check_product(*transposed, [a, b]).map(|_| Value::Unset),
+        (Op::Is(types), [value]) => Ok(value.type_of().is(*types).into()),
+        (Op::Fail(error), _) => Err(error.clone()),
+        _ => bail!(Unsupported, "internal error: `{op}` cannot be applied"),
+    }
 }

@@ -16,6 +16,7 @@ pub struct Statistics {
     entries: Mutex<HashMap<(Span, String), Entry>>,
     plans: AtomicUsize,
     replans: AtomicUsize,
+    streams: AtomicUsize,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -66,6 +67,15 @@ impl Statistics {
     /// How many groups were planned, and how often one was planned again for other shapes.
     pub fn plans(&self) -> (usize, usize) {
         (self.plans.load(Relaxed), self.replans.load(Relaxed))
+    }
+
+    pub(crate) fn count_stream(&self) {
+        self.streams.fetch_add(1, Relaxed);
+    }
+
+    /// How many passes have streamed.
+    pub fn streams(&self) -> usize {
+        self.streams.load(Relaxed)
     }
 
     pub fn entries(&self) -> Vec<(Span, String, Entry)> {

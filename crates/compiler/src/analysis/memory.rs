@@ -36,12 +36,7 @@ pub fn sparse_nonzeros(shape: Shape, density: f64) -> Option<usize> {
 }
 
 pub fn matrix_bytes(shape: Shape, density: f64) -> usize {
-    match sparse_nonzeros(shape, density) {
-        Some(nonzeros) => {
-            nonzeros.saturating_mul(size_of::<f64>() + size_of::<u32>()).saturating_add(shape.rows * size_of::<usize>())
-        }
-        None => shape.cells().saturating_mul(size_of::<f64>()),
-    }
+    shape.bytes(sparse_nonzeros(shape, density))
 }
 
 fn bytes(facts: &Facts) -> Option<usize> {

@@ -14,7 +14,6 @@ use std::collections::VecDeque;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use ferrodml_ir::{Function, Node, Op, Site, ValueId};
-use ferrodml_kernels::Matrix;
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::{Facts, Type, Value};
 use graph::Graph;
@@ -170,13 +169,8 @@ impl Group {
 
 impl Kind {
     fn of(value: &Value) -> Option<Self> {
-        match value {
-            Value::Matrix(Matrix::Dense(dense)) => Some(Self::Matrix { shape: dense.shape(), nonzeros: None }),
-            // Rounded, so that a count that drifts from round to round needs no new plan.
-            Value::Matrix(Matrix::Sparse(sparse)) => {
-                Some(Self::Matrix { shape: sparse.shape(), nonzeros: Some(sparse.nonzeros().next_power_of_two()) })
-            }
-            _ => value.number().map(|_| Self::Scalar),
-        }
+        // Rounded, so that a count that drifts from round to round needs no new plan.
+        let nonzeros = value.sparse_nonzeros().map(usize::next_power_of_two);
+        value.matrix_shape().map(|shape| Self::Matrix { shape, nonzeros }).or(value.number().map(|_| Self::Scalar))
     }
 }

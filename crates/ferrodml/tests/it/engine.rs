@@ -6,9 +6,8 @@ use ferrodml_compiler::plan::{Group, Plan};
 use ferrodml_compiler::sources::Disk;
 use ferrodml_compiler::{Compiler, Level, Options};
 use ferrodml_ir::Diagnostic;
-use ferrodml_kernels::Pool;
-use ferrodml_ops::Settings;
-use ferrodml_runtime::{Output, Run};
+use ferrodml_ops::{Settings, Store};
+use ferrodml_runtime::{Output, Resources, Run};
 
 #[derive(Debug)]
 pub struct Record {
@@ -47,9 +46,14 @@ pub fn run(script: &str, options: Options) -> Record {
     let lowered = compiler.lower("test", script.into()).unwrap_or_else(|errors| panic!("{errors:?} in\n{script}"));
     let optimized = compiler.optimize(lowered.program);
     let (executable, recorder) = (compiler.assemble(&optimized), Recorder::default());
-    let failure = Run::new(&Mutex::new(compiler), Pool::for_tests(), Settings::default(), &recorder)
-        .execute(&executable, Some(1))
-        .err();
+    let failure = Run::new(
+        &Mutex::new(compiler),
+        &Resources::new(Store::new(4 << 30, std::env::temp_dir())),
+        Settings::default(),
+        &recorder,
+    )
+    .execute(&executable, Some(1))
+    .err();
     let rules = optimized.rewrites.iter().map(|rewrite| rewrite.rule.to_owned());
     Record {
         printed: recorder.printed.into_inner().unwrap(),

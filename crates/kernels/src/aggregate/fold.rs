@@ -8,7 +8,7 @@ use crate::simd::vectorized;
 /// Narrow rows are folded several at a time, so that there are at least this many independent lanes.
 const LEAST_LANES: usize = 32;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Fold {
     op: BinaryOp,
     width: usize,
@@ -24,6 +24,10 @@ impl Fold {
         let (op, start) = aggregate.folding_op().expect("the aggregate can be folded");
         let lanes = width * LEAST_LANES.div_ceil(width.max(1));
         Self { op, width, lanes: vec![start; lanes], lost: vec![0.0; if op == BinaryOp::Add { lanes } else { 0 }] }
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
     }
 
     /// Takes in whole rows.

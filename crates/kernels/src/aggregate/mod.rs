@@ -3,18 +3,20 @@
 mod fold;
 mod rows;
 mod sum;
+mod summary;
 
 use std::ops::Range;
 
 pub(crate) use fold::Fold;
 pub(crate) use rows::aggregate_rows;
 pub use sum::{Sum, sum};
+pub use summary::Summary;
 
 use crate::cellwise::tile::{self, Tile};
 use crate::parallel::{self, TASK_CELLS};
 use crate::{BinaryOp, Dense, Matrix, Pool, Result, Shape, Sparse, reshape};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Aggregate {
     Sum,
     Mean,
@@ -47,7 +49,7 @@ impl Aggregate {
 }
 
 /// What one result covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Over {
     All,
     Rows,

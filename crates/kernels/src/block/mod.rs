@@ -8,13 +8,13 @@ mod layout;
 mod run;
 mod worker;
 
-pub use run::run;
+pub use run::{run, run_on_some_rows};
 
 use crate::aggregate::Aggregate;
 use crate::{BinaryOp, Matrix, UnaryOp};
 
 /// Whoever makes a program has checked that its shapes fit, and that none is empty.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Program {
     pub rows: usize,
     pub steps: Vec<Step>,
@@ -32,7 +32,7 @@ pub enum Input {
     Taken,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Source {
     /// The result of an earlier step.
     Step(usize),
@@ -42,14 +42,14 @@ pub enum Source {
     Side(usize),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Step {
     pub op: StepOp,
     /// The columns of the result.
     pub width: usize,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash, serde::Serialize, serde::Deserialize)]
 pub enum StepOp {
     Unary(UnaryOp, Source),
     Binary(BinaryOp, Source, Source),
@@ -63,7 +63,7 @@ pub enum StepOp {
     },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Output {
     /// A step's result as a matrix.
     Rows(usize),
@@ -76,6 +76,14 @@ pub enum Output {
 }
 
 impl Program {
+    /// Whether an input is cut by rows.
+    pub fn reads_rows(&self, input: usize) -> bool {
+        let of_steps = self.steps.iter().flat_map(|step| step.op.sources());
+        of_steps
+            .chain(self.outputs.iter().flat_map(|output| output.sources()))
+            .any(|source| source == Source::Rows(input))
+    }
+
     /// Whether every tile needs all of an input, which therefore must not be overwritten.
     pub fn reads_whole(&self, input: usize) -> bool {
         let is_factor = |op| matches!(op, StepOp::Product { right, .. } if right == input);

@@ -3,20 +3,25 @@
 use super::layout::Layout;
 use super::worker::{Factor, Partial, Shared, Task, Worker};
 use super::{Input, Output, Program, Source, StepOp};
+use crate::aggregate::Summary;
 use crate::product::{Right, View};
-use crate::{Dense, Matrix, Pool, Result, Shape, reshape};
+use crate::{Dense, Matrix, Piece, Pool, Result, Shape, reshape};
 
 /// Gives one matrix for each output.
 pub fn run(pool: &Pool, program: &Program, inputs: &mut [Input]) -> Result<Vec<Dense>> {
+    run_on_some_rows(pool, program, inputs)?.into_iter().map(|piece| piece.finish(pool)?.into_dense(pool)).collect()
+}
+
+/// As [`run`], for inputs that are a part of the rows: the aggregates can still take in those of other parts.
+pub fn run_on_some_rows(pool: &Pool, program: &Program, inputs: &mut [Input]) -> Result<Vec<Piece>> {
     make_sides_dense(pool, program, inputs)?;
-    let results = run_once(pool, program, inputs, false)?;
-    let mut outputs = program.outputs.iter().zip(&results);
-    if outputs.any(|(output, result)| is_cross(output) && !result.is_finite()) {
+    let pieces = run_once(pool, program, inputs, false)?;
+    if pieces.iter().any(|piece| matches!(piece, Piece::Addend(cross) if !cross.is_finite())) {
         // A NaN may have come from a zero factor, which must contribute nothing.
-        drop(results);
+        drop(pieces);
         return run_once(pool, program, inputs, true);
     }
-    Ok(results)
+    Ok(pieces)
 }
 
 fn is_cross(output: &Output) -> bool {
@@ -34,7 +39,7 @@ fn make_sides_dense(pool: &Pool, program: &Program, inputs: &mut [Input]) -> Res
     Ok(())
 }
 
-fn run_once(pool: &Pool, program: &Program, inputs: &mut [Input], skip_zeros: bool) -> Result<Vec<Dense>> {
+fn run_once(pool: &Pool, program: &Program, inputs: &mut [Input], skip_zeros: bool) -> Result<Vec<Piece>> {
     let layout = Layout::new(program, inputs);
     let factors = program.steps.iter().map(|step| factor(pool, step.op, inputs)).collect::<Result<Vec<_>>>()?;
     let mut homes = vec![None; inputs.len()];
@@ -53,20 +58,18 @@ fn run_once(pool: &Pool, program: &Program, inputs: &mut [Input], skip_zeros: bo
 
     let (mut stored, mut partials) = (stored.into_iter(), partials.into_iter());
     let finish = |&output| match (output, partials.next().expect("each output has a partial")) {
-        (Output::Total(aggregate, source), Partial::Fold(fold)) => Dense::written(pool, Shape::new(1, 1), |out| {
-            fold.finish(aggregate.divisor(layout.rows * layout.width(source)), out)
-        }),
-        (Output::Columns(aggregate, source), Partial::Fold(fold)) => {
-            Dense::written(pool, Shape::new(1, layout.width(source)), |out| {
-                fold.finish(aggregate.divisor(layout.rows), out)
-            })
+        (Output::Total(aggregate, source), Partial::Fold(fold)) => {
+            Piece::Summary(Summary::of_fold(aggregate, fold, layout.rows * layout.width(source)))
+        }
+        (Output::Columns(aggregate, _), Partial::Fold(fold)) => {
+            Piece::Summary(Summary::of_fold(aggregate, fold, layout.rows))
         }
         (Output::Cross { left, right }, Partial::Cross(sums)) => {
-            Ok(Dense::new(Shape::new(layout.width(left), layout.width(right)), sums))
+            Piece::Addend(Dense::new(Shape::new(layout.width(left), layout.width(right)), sums).into())
         }
-        _ => Ok(stored.next().expect("each output of rows has a matrix")),
+        _ => Piece::Rows(stored.next().expect("each output of rows has a matrix").into()),
     };
-    program.outputs.iter().map(finish).collect()
+    Ok(program.outputs.iter().map(finish).collect())
 }
 
 /// Partial results combine in a tree that depends on the number of tasks alone.

@@ -13,7 +13,7 @@ use crate::{Pool, Result, bail};
 /// The most rows or columns that a matrix can have.
 pub const MAX_EXTENT: usize = i32::MAX as usize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Shape {
     pub rows: usize,
     pub cols: usize,
@@ -38,6 +38,16 @@ impl Shape {
             bail!(Limit, "a matrix of {self} is too large: the limit is {MAX_EXTENT} rows or columns");
         }
         Ok(self)
+    }
+
+    /// The memory of a matrix of this shape that is dense, or sparse with `nonzeros`.
+    pub fn bytes(self, nonzeros: Option<usize>) -> usize {
+        match nonzeros {
+            Some(nonzeros) => nonzeros
+                .saturating_mul(size_of::<f64>() + size_of::<u32>())
+                .saturating_add(self.rows * size_of::<usize>()),
+            None => self.cells().saturating_mul(size_of::<f64>()),
+        }
     }
 
     /// Whether a matrix of this shape with `nonzeros` is best stored sparse.
@@ -101,6 +111,11 @@ impl Matrix {
 
     pub fn is_sparse(&self) -> bool {
         matches!(self, Self::Sparse(_))
+    }
+
+    /// How many non-zeros it has, if it is stored sparse.
+    pub fn sparse_nonzeros(&self) -> Option<usize> {
+        self.is_sparse().then(|| self.stored().len())
     }
 
     /// One cell, which must be in range.

@@ -17,13 +17,13 @@ pub(crate) use self::generators::Congruential;
 use self::generators::Well;
 use self::tile::{SIDE, Tile};
 use crate::parallel::{self, TASK_CELLS};
-use crate::{Dense, Matrix, Pool, Result, Shape, Sparse, SparseBuilder, bail};
+use crate::{Dense, Matrix, Pool, Result, Shape, Sparse, SparseBuilder, bail, index};
 
 /// Every tile takes time, even an empty one.
 const MOST_TILES: usize = 1 << 32;
 
 /// Where the values of a random matrix come from.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Density {
     Uniform {
         min: f64,
@@ -39,7 +39,7 @@ pub enum Density {
 }
 
 /// All that decides the cells of a random matrix.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Recipe {
     pub shape: Shape,
     pub density: Density,
@@ -49,20 +49,40 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// The rows and columns of a tile. A part that cuts through tiles takes as long to draw as they do.
+    pub const TILE_SIDE: usize = SIDE;
+
     pub fn draw(&self, pool: &Pool) -> Result<Matrix> {
-        self.check()?;
-        let expected = (self.sparsity * self.shape.cells() as f64) as usize;
-        match self.density {
-            _ if self.sparsity == 0.0 || self.shape.cells() == 0 => Matrix::zeros(pool, self.shape),
-            Density::Uniform { min, max } if min == max && (min == 0.0 || self.sparsity == 1.0) => {
-                Matrix::filled(pool, self.shape, min)
-            }
-            _ if self.shape.suits_sparse(expected) => Ok(self.draw_sparse(pool, expected)?.into()),
-            _ => Ok(self.draw_dense(pool)?.into()),
-        }
+        self.draw_part(pool, 0..self.shape.rows, 0..self.shape.cols)
     }
 
-    fn check(&self) -> Result<()> {
+    /// The cells that the whole matrix has in `rows` and `cols`.
+    pub fn draw_part(&self, pool: &Pool, rows: Range<usize>, cols: Range<usize>) -> Result<Matrix> {
+        self.check()?;
+        let shape = Shape::new(rows.len(), cols.len());
+        match self.density {
+            _ if self.sparsity == 0.0 || shape.cells() == 0 => return Matrix::zeros(pool, shape),
+            Density::Uniform { min, max } if min == max && (min == 0.0 || self.sparsity == 1.0) => {
+                return Matrix::filled(pool, shape, min);
+            }
+            _ => {}
+        }
+        let widened =
+            |part: &Range<usize>, extent| part.start / SIDE * SIDE..part.end.next_multiple_of(SIDE).min(extent);
+        let tiles =
+            Tiles { recipe: self, rows: widened(&rows, self.shape.rows), cols: widened(&cols, self.shape.cols) };
+        let is_sparse = self.shape.suits_sparse(self.expected_nonzeros());
+        let drawn = if is_sparse { tiles.draw_sparse(pool)?.into() } else { tiles.draw_dense(pool)?.into() };
+        let within = |part: Range<usize>| part.start % SIDE..part.start % SIDE + part.len();
+        index::slice(pool, &drawn, within(rows), within(cols))
+    }
+
+    pub fn expected_nonzeros(&self) -> usize {
+        (self.sparsity * self.shape.cells() as f64) as usize
+    }
+
+    /// Fails if no matrix can be drawn by it.
+    pub fn check(&self) -> Result<()> {
         let sparsity = self.sparsity;
         self.shape.checked()?;
         if !(0.0..=1.0).contains(&sparsity) {
@@ -82,32 +102,47 @@ impl Recipe {
     fn tiles_across(&self) -> usize {
         self.shape.cols.div_ceil(SIDE)
     }
+}
+
+/// A rectangle of whole tiles.
+struct Tiles<'a> {
+    recipe: &'a Recipe,
+    rows: Range<usize>,
+    cols: Range<usize>,
+}
+
+impl Tiles<'_> {
+    fn shape(&self) -> Shape {
+        Shape::new(self.rows.len(), self.cols.len())
+    }
 
     /// How many rows make one task, as whole bands of tiles, and the source of tile seeds at the start of each task.
     fn tasks(&self) -> (usize, Vec<Well>) {
-        let bands = TASK_CELLS.div_ceil(SIDE * self.shape.cols);
-        let mut seeds = Well::for_tile_seeds(self.seed);
-        let mut starts = vec![seeds.clone()];
-        for _ in 1..self.shape.rows.div_ceil(bands * SIDE) {
-            (0..bands * self.tiles_across()).for_each(|_| _ = seeds.long());
-            starts.push(seeds.clone());
-        }
+        let bands = TASK_CELLS.div_ceil(SIDE * self.cols.len());
+        let mut seeds = Well::for_tile_seeds(self.recipe.seed);
+        let mut after = |bands: usize| {
+            (0..bands * self.recipe.tiles_across()).for_each(|_| _ = seeds.long());
+            seeds.clone()
+        };
+        let mut starts = vec![after(self.rows.start / SIDE)];
+        starts.extend((1..self.rows.len().div_ceil(bands * SIDE)).map(|_| after(bands)));
         (bands * SIDE, starts)
     }
 
-    /// The tiles of each band in `rows`, from left to right.
+    /// The tiles of each band in `rows`, which count from the top of the rectangle, from left to right.
     fn bands(&self, rows: Range<usize>, mut seeds: Well) -> impl Iterator<Item = Vec<Tile<'_>>> {
-        rows.step_by(SIDE).map(move |top| {
-            (0..self.shape.cols)
+        rows.step_by(SIDE).map(move |row| {
+            (0..self.recipe.shape.cols)
                 .step_by(SIDE)
-                .map(|left| Tile { recipe: self, top, left, seed: seeds.long() })
+                .map(|left| Tile { recipe: self.recipe, top: self.rows.start + row, left, seed: seeds.long() })
+                .filter(|tile| self.cols.contains(&tile.left))
                 .collect()
         })
     }
 
     fn draw_dense(&self, pool: &Pool) -> Result<Dense> {
-        let cols = self.shape.cols;
-        Dense::written(pool, self.shape, |cells| {
+        let cols = self.cols.len();
+        Dense::written(pool, self.shape(), |cells| {
             let (step, starts) = self.tasks();
             let run = |(task, cells): (usize, &mut [f64])| {
                 let bands = self.bands(task * step..task * step + cells.len() / cols, starts[task].clone());
@@ -121,12 +156,13 @@ impl Recipe {
         })
     }
 
-    fn draw_sparse(&self, pool: &Pool, expected: usize) -> Result<Sparse> {
-        let shape = self.shape;
+    fn draw_sparse(&self, pool: &Pool) -> Result<Sparse> {
+        let (shape, whole) = (self.shape(), self.recipe.shape);
+        let expected = Recipe { shape, ..*self.recipe }.expected_nonzeros();
         let refusal = |error: crate::Error| error.within(format!("cannot make a sparse {shape} matrix"));
         drop(pool.reserve::<Entry>(expected.saturating_add(shape.rows / 2)).map_err(refusal)?);
-        if shape.rows.div_ceil(SIDE) * self.tiles_across() > MOST_TILES {
-            bail!(Limit, "a random matrix of {shape} is too large: the limit is {} cells", MOST_TILES * SIDE * SIDE);
+        if whole.rows.div_ceil(SIDE) * self.recipe.tiles_across() > MOST_TILES {
+            bail!(Limit, "a random matrix of {whole} is too large: the limit is {} cells", MOST_TILES * SIDE * SIDE);
         }
         let (step, starts) = self.tasks();
         Sparse::from_row_runs(pool, shape, step, |rows, out| {
@@ -165,7 +201,7 @@ fn push_band(tiles: &[Tile], out: &mut SparseBuilder) {
     let parts = parallel::map_ranges(tiles.len(), parallel::rows_per_task(cells_per_tile), |range| {
         let mut entries = Vec::new();
         for tile in &tiles[range] {
-            let (left, width) = (tile.left as u32, tile.shape().cols as u32);
+            let (left, width) = ((tile.left - first.left) as u32, tile.shape().cols as u32);
             tile.scatter(|cell, value| entries.push(Entry { row: cell / width, col: left + cell % width, value }));
         }
         entries

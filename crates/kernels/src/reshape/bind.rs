@@ -4,8 +4,7 @@ use crate::{Dense, Error, Matrix, Pool, Result, Shape, Sparse, error, parallel};
 
 /// The parts side by side. They must have equally many rows.
 pub fn bind_columns(pool: &Pool, parts: &[Matrix]) -> Result<Matrix> {
-    let rows = common_extent(parts, Matrix::rows).map_err(|pair| mismatch(pair, "side by side", "rows"))?;
-    let shape = Shape::new(rows, parts.iter().map(Matrix::cols).sum()).checked()?;
+    let shape @ Shape { rows, .. } = adjoined_shape(&shapes_of(parts))?;
     if let Some(whole) = parts.iter().find(|part| part.shape() == shape) {
         return Ok(whole.clone());
     }
@@ -46,8 +45,7 @@ pub fn bind_columns(pool: &Pool, parts: &[Matrix]) -> Result<Matrix> {
 ///
 /// A first part that nothing shares grows in place, so adding rows in a loop takes linear time.
 pub fn bind_rows(pool: &Pool, mut parts: Vec<Matrix>) -> Result<Matrix> {
-    let cols = common_extent(&parts, Matrix::cols).map_err(|pair| mismatch(pair, "one below the other", "columns"))?;
-    let shape = Shape::new(parts.iter().map(Matrix::rows).sum(), cols).checked()?;
+    let shape = stacked_shape(&shapes_of(&parts))?;
     if let Some(whole) = parts.iter().position(|part| part.shape() == shape) {
         return Ok(parts.swap_remove(whole));
     }
@@ -115,10 +113,27 @@ fn stored_cells(parts: &[Matrix]) -> usize {
     parts.iter().map(|part| part.stored().len()).sum()
 }
 
-/// The extent that all parts have, or the shapes of two that differ in it.
-fn common_extent(parts: &[Matrix], extent: fn(&Matrix) -> usize) -> std::result::Result<usize, [Shape; 2]> {
+fn shapes_of(parts: &[Matrix]) -> Vec<Shape> {
+    parts.iter().map(Matrix::shape).collect()
+}
+
+/// The shape that [`bind_columns`] gives.
+pub fn adjoined_shape(parts: &[Shape]) -> Result<Shape> {
+    let rows = common_extent(parts, |part| part.rows).map_err(|pair| mismatch(pair, "side by side", "rows"))?;
+    Shape::new(rows, parts.iter().map(|part| part.cols).sum()).checked()
+}
+
+/// The shape that [`bind_rows`] gives.
+pub fn stacked_shape(parts: &[Shape]) -> Result<Shape> {
+    let cols =
+        common_extent(parts, |part| part.cols).map_err(|pair| mismatch(pair, "one below the other", "columns"))?;
+    Shape::new(parts.iter().map(|part| part.rows).sum(), cols).checked()
+}
+
+/// The extent that all parts have, or two that differ in it.
+fn common_extent(parts: &[Shape], extent: fn(&Shape) -> usize) -> std::result::Result<usize, [Shape; 2]> {
     match parts.windows(2).find(|pair| extent(&pair[0]) != extent(&pair[1])) {
-        Some(pair) => Err([pair[0].shape(), pair[1].shape()]),
+        Some(pair) => Err([pair[0], pair[1]]),
         None => Ok(parts.first().map_or(0, extent)),
     }
 }

@@ -3,7 +3,7 @@
 use crate::number_text::double;
 use crate::{Dense, MAX_EXTENT, Pool, Result, Shape, bail, error, parallel};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Sequence {
     from: f64,
     step: f64,
@@ -35,11 +35,11 @@ impl Sequence {
         self.count
     }
 
-    pub fn to_column(self, pool: &Pool) -> Result<Dense> {
-        Dense::written(pool, Shape::new(self.count, 1), |out| {
-            parallel::for_rows(out, 1, |rows, out| {
+    pub fn rows(self, pool: &Pool, rows: std::ops::Range<usize>) -> Result<Dense> {
+        Dense::written(pool, Shape::new(rows.len(), 1), |out| {
+            parallel::for_rows(out, 1, |run, out| {
                 // Unlike a `usize`, an `i32` converts in a vector register.
-                for (cell, row) in out.iter_mut().zip(rows.start as i32..rows.end as i32) {
+                for (cell, row) in out.iter_mut().zip((rows.start + run.start) as i32..(rows.start + run.end) as i32) {
                     *cell = self.from + f64::from(row) * self.step;
                 }
             });
@@ -54,7 +54,7 @@ mod tests {
     #[test]
     fn rounding_does_not_lose_the_last_number() {
         assert_eq!(Sequence::new(0.0, 0.7, 0.1).unwrap().count(), 8);
-        let down = Sequence::new(5.0, 0.5, -2.0).unwrap().to_column(&Pool::for_tests()).unwrap();
+        let down = Sequence::new(5.0, 0.5, -2.0).unwrap().rows(&Pool::for_tests(), 0..3).unwrap();
         assert_eq!(down.cells(), [5.0, 3.0, 1.0]);
     }
 

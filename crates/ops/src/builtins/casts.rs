@@ -3,7 +3,8 @@
 use ferrodml_kernels::{Dense, Matrix, Result, Shape, bail, error};
 
 use crate::{
-    Builtin, Call, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, convert, frame_access, one,
+    Access, Builtin, Call, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, convert, frame_access,
+    one,
 };
 
 const X: &[Param] = &[Param::required("x")];
@@ -62,10 +63,11 @@ pub const BUILTINS: &[Builtin] = &[
             X,
             "A scalar as a 1 x 1 matrix, a frame as a matrix of its numbers, a list of scalars as a column, or the \
              matrix in a list of one.",
-        ),
+        )
+        .accessing(|args| if held_matrix(&args[0]).is_some() { Access::Handles } else { Access::Whole }),
         effects: Effects::pure,
         facts: as_matrix_facts,
-        run: |call| as_matrix(call).map(one),
+        run: |call| held_matrix(&call.args[0]).map_or_else(|| as_matrix(call).map(one), |held| Ok(one(held.clone()))),
     },
 ];
 
@@ -101,6 +103,14 @@ fn as_matrix_facts(args: &[Facts]) -> Results<Facts> {
         }
         _ => Facts::of_type(Type::MATRIX),
     })
+}
+
+/// The only element of a list, if that is a matrix which may not be in memory.
+fn held_matrix(value: &Value) -> Option<&Value> {
+    let Value::List(list) = value else { return None };
+    list.items
+        .first()
+        .filter(|only| list.items.len() == 1 && matches!(only, Value::Held(_)) && only.type_of() == Type::MATRIX)
 }
 
 fn as_matrix(call: &Call) -> Result<Matrix> {

@@ -4,7 +4,7 @@ use ferrodml_kernels::cellwise::Operand;
 use ferrodml_kernels::cumulative::{self, Running};
 use ferrodml_kernels::{BinaryOp, Matrix, Result, Shape, cellwise, select};
 
-use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one};
+use crate::{Access, Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one};
 
 const MATRIX: &[Param] = &[Param::required("X")];
 
@@ -17,7 +17,7 @@ pub const BUILTINS: &[Builtin] = &[
              comparison, `\"&&\"`, `\"||\"`, `\"xor\"`, `\"min\"`, `\"max\"`, `\"log\"` or the name of a bitwise function. \
              As in SystemDS, if the shapes are known only at run time, `r` may have a row for each row of `x`, and `x` \
              may then also have the shape of `r`.",
-        ),
+        ).accessing(|_| Access::RowsOf(0)),
         effects: Effects::pure,
         facts: |args| one(Facts::matrix(args[0].rows, args[1].cols)),
         run: outer,
@@ -28,7 +28,7 @@ pub const BUILTINS: &[Builtin] = &[
             &[Param::required("target"), Param::required("pattern"), Param::required("replacement")],
             "A matrix or frame with `replacement` in each cell that equals `pattern`. Both are scalars. NaN equals NaN.",
         )
-        .named_after(1),
+        .named_after(1).accessing(|_| Access::RowsOf(0)),
         effects: Effects::pure,
         facts: |args| {
             let keeps_zeros = args[1].number().is_some_and(|pattern| pattern != 0.0);
@@ -67,7 +67,7 @@ pub const BUILTINS: &[Builtin] = &[
         run: |call| down_columns(call, Running::Max),
     },
     Builtin {
-        signature: Signature::new("rowcumsum", MATRIX, "The running sum along each row, compensated for rounding."),
+        signature: Signature::new("rowcumsum", MATRIX, "The running sum along each row, compensated for rounding.").accessing(|_| Access::RowsOf(0)),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| Ok(one(cumulative::sums_along_rows(call.pool, call.matrix(0)?)?)),

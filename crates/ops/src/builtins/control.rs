@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ferrodml_kernels::{Matrix, Result, bail};
 
-use crate::{Builtin, Call, Effects, Facts, List, Param, Results, Signature, Type, Value, one};
+use crate::{Access, Builtin, Call, Effects, Facts, List, Param, Results, Signature, Type, Value, one};
 
 const EVAL_PARAMS: &[Param] = &[Param::required("fname"), Param::rest()];
 
@@ -43,7 +43,8 @@ pub const BUILTINS: &[Builtin] = &[
              The name is that of a function of the script or the library, or `\"./path.dml::name\"` for a module's. \
              A single list argument is spread, by position or by name.",
         )
-        .named_after(usize::MAX),
+        .named_after(usize::MAX)
+        .accessing(|_| Access::Handles),
         effects: |_| Effects::ALL,
         facts: |_| one(Facts::of_type(Type::ANY)),
         run: |call| match call_by_name(call)?.items.first() {
@@ -58,7 +59,8 @@ pub const BUILTINS: &[Builtin] = &[
             EVAL_PARAMS,
             "As `eval`, but gives all results, unconverted, in a list named after them.",
         )
-        .named_after(usize::MAX),
+        .named_after(usize::MAX)
+        .accessing(|_| Access::Handles),
         effects: |_| Effects::ALL,
         facts: |_| one(Facts::of_type(Type::LIST)),
         run: |call| Ok(one(call_by_name(call)?)),

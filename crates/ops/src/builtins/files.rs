@@ -186,7 +186,7 @@ fn to_data(value: &Value, depth: usize) -> Result<Data> {
             items: list.items.iter().map(|item| to_data(item, depth + 1)).collect::<Result<_>>()?,
             names: list.names.clone(),
         },
-        Value::Tensor(_) | Value::Unset => {
+        Value::Tensor(_) | Value::Unset | Value::Held(_) => {
             bail!(Type, "`write` stores matrices, frames, scalars and lists, but was given {}", value.describe())
         }
     })

@@ -8,7 +8,7 @@ use ferrodml_kernels::{Result, bail, error};
 use smallvec::smallvec;
 
 use crate::indexing::{self, Selection};
-use crate::{Builtin, Call, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, one};
+use crate::{Access, Builtin, Call, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, one};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -19,7 +19,8 @@ pub const BUILTINS: &[Builtin] = &[
              Named elements are not kept in the order written: as in SystemDS, a hash of the names orders them, so \
              take them by name. `append` adds at the end.",
         )
-        .named_after(usize::MAX),
+        .named_after(usize::MAX)
+        .accessing(|_| Access::Handles),
         effects: Effects::pure,
         facts: |args| one(list_facts(Size::Known(args.len()))),
         run: list,
@@ -29,7 +30,8 @@ pub const BUILTINS: &[Builtin] = &[
             "as.list",
             &[Param::required("L")],
             "The inner list if `L` holds exactly one list, as `L[i]` may; otherwise `L` itself.",
-        ),
+        )
+        .accessing(|_| Access::Handles),
         effects: Effects::pure,
         facts: |args| one(list_facts(args[0].rows.known().filter(|&length| length != 1).into())),
         run: |call| match &call.list(0)?.items[..] {
@@ -43,7 +45,8 @@ pub const BUILTINS: &[Builtin] = &[
             &[Param::required("L"), Param::required("i")],
             "The list without the element at a position or of a name, and a list of that element alone.",
         )
-        .returning(&["rest", "removed"]),
+        .returning(&["rest", "removed"])
+        .accessing(|_| Access::Handles),
         effects: Effects::pure,
         facts: |args| {
             let left = args[0].rows.known().and_then(|length| length.checked_sub(1));
@@ -55,7 +58,7 @@ pub const BUILTINS: &[Builtin] = &[
 
 /// For the compiler alone: the list that `evalList` gives, which keeps the order of the function's results.
 pub static RESULT_LIST: Builtin = Builtin {
-    signature: Signature::new("list of results", &[Param::rest()], "").named_after(0),
+    signature: Signature::new("list of results", &[Param::rest()], "").named_after(0).accessing(|_| Access::Handles),
     effects: Effects::pure,
     facts: |args| one(list_facts(Size::Known(args.len()))),
     run: |call| {

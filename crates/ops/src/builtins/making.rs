@@ -2,9 +2,9 @@
 
 use ferrodml_kernels::number_text::parse_double;
 use ferrodml_kernels::reshape::{self, Sequence, Triangle};
-use ferrodml_kernels::{Dense, Matrix, Pool, Result, Shape, bail, error};
+use ferrodml_kernels::{Dense, Pool, Result, Shape, bail, error};
 
-use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
+use crate::{Builtin, Call, Effects, Facts, Maker, Param, Results, Signature, Size, Type, Value, one};
 
 const TRIANGLE_PARAMS: &[Param] =
     &[Param::required("target"), Param::flag("diag", false), Param::flag("values", false)];
@@ -22,7 +22,7 @@ pub const BUILTINS: &[Builtin] = &[
         .named_after(4),
         effects: Effects::pure,
         facts: |args| one(matrix_facts(&args[0], Facts::matrix(args[1].as_size(), args[2].as_size()))),
-        run: |call| Ok(one(make_matrix(call)?)),
+        run: |call| make_matrix(call).map(one),
     },
     Builtin {
         signature: Signature::new(
@@ -35,7 +35,7 @@ pub const BUILTINS: &[Builtin] = &[
         facts: |args| one(Facts::matrix(sequence_length(args).into(), Size::ONE)),
         run: |call| {
             let step = call.optional(2, Call::number)?.unwrap_or(1.0);
-            Ok(one(sequence(call.number(0)?, call.number(1)?, step)?.to_column(call.pool)?))
+            call.host.make(Maker::Sequence(sequence(call.number(0)?, call.number(1)?, step)?)).map(one)
         },
     },
     Builtin {
@@ -77,14 +77,14 @@ pub const BUILTINS: &[Builtin] = &[
     },
 ];
 
-fn make_matrix(call: &mut Call) -> Result<Matrix> {
+fn make_matrix(call: &mut Call) -> Result<Value> {
     const EXPECTED: &str = "a number, a string, a matrix or a list of numbers";
     let (pool, shape, by_row) = (call.pool, Shape::new(call.size(1)?, call.size(2)?), call.flag(3)?);
     let source = match &call.args[0] {
-        Value::Int(_) | Value::Double(_) => return Matrix::filled(pool, shape, call.number(0)?),
+        Value::Int(_) | Value::Double(_) => return call.host.make(Maker::Filled(shape, call.number(0)?)),
         Value::String(text) => {
             return match parse_double(text) {
-                Some(fill) => Matrix::filled(pool, shape, fill),
+                Some(fill) => call.host.make(Maker::Filled(shape, fill)),
                 None => Ok(parse_cells(pool, text, shape)?.into()),
             };
         }
@@ -96,7 +96,8 @@ fn make_matrix(call: &mut Call) -> Result<Matrix> {
         Value::Bool(_) => return Err(call.mismatch(0, EXPECTED).with_help("`as.double(b)` gives 1 or 0")),
         _ => return Err(call.mismatch(0, EXPECTED)),
     };
-    if by_row { reshape::reshape(pool, source, shape) } else { reshape::reshape_by_columns(pool, source, shape) }
+    let reshape = if by_row { reshape::reshape } else { reshape::reshape_by_columns };
+    Ok(reshape(pool, source, shape)?.into())
 }
 
 fn parse_cells(pool: &Pool, text: &str, shape: Shape) -> Result<Dense> {

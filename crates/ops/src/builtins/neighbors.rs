@@ -3,7 +3,7 @@
 use ferrodml_kernels::neighbors;
 use smallvec::smallvec;
 
-use crate::{Builtin, Call, Effects, Facts, Param, Signature, Size, Type, one};
+use crate::{Access, Builtin, Call, Effects, Facts, Param, Signature, Size, Type, one};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -15,7 +15,8 @@ pub const BUILTINS: &[Builtin] = &[
              Of equally near rows the first wins, and a distance that is NaN counts as infinite.",
         )
         .named_after(3)
-        .returning(&["numbers", "distances"]),
+        .returning(&["numbers", "distances"])
+        .accessing(|_| Access::RowsOf(2)),
         effects: Effects::pure,
         facts: |args| smallvec![Facts::matrix(query_count(args), args[1].as_size()); 2],
         run: |call| {
@@ -30,7 +31,8 @@ pub const BUILTINS: &[Builtin] = &[
             "A sparse matrix with a row for each row of `Q` and a column for each row of `X`, which holds 1 where the \
              Euclidean distance of the two is at most `radius`. `Q` is `X` if left out.",
         )
-        .named_after(3),
+        .named_after(3)
+        .accessing(|_| Access::RowsOf(2)),
         effects: Effects::pure,
         facts: |args| one(Facts::matrix(query_count(args), args[0].rows)),
         run: |call| {

@@ -3,7 +3,7 @@
 use ferrodml_kernels::random::{self, Density, Recipe, Sampling};
 use ferrodml_kernels::{Result, Shape, bail};
 
-use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Tensor, Type, Value, one};
+use crate::{Builtin, Call, Effects, Facts, Maker, Param, Results, Signature, Size, Tensor, Type, Value, one};
 
 /// The seed that asks for a fresh one.
 const NO_SEED: i64 = -1;
@@ -108,7 +108,8 @@ fn rand(call: &mut Call) -> Result<Results> {
         seed: chosen_seed(call, SEED)?.unwrap_or_else(|| call.host.fresh_seed()),
     };
     if !call.is_given(DIMS) {
-        return Ok(one(recipe.draw(call.pool)?));
+        recipe.check()?;
+        return call.host.make(Maker::Random(recipe)).map(one);
     }
     let dims = Tensor::dims_from(&call.args[DIMS])?;
     let rest = dims.iter().skip(1).fold(1, |cells: usize, &size| cells.saturating_mul(size));

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use ferrodml_kernels::{Matrix, Result, bail, error, reshape};
 
 use crate::indexing::Axis;
-use crate::{Builtin, Call, Effects, Facts, List, Param, Signature, Size, Type, Value, frame_access, one, text};
+use crate::{
+    Access, Builtin, Call, Effects, Facts, List, Param, Signature, Size, Type, Value, frame_access, one, text,
+};
 
 const PARTS: &[Param] = &[Param::required("X"), Param::rest()];
 
@@ -35,7 +37,7 @@ pub const BUILTINS: &[Builtin] = &[
             "cbind",
             PARTS,
             "Matrices side by side, or frames. All must have equally many rows. They may also come in one list.",
-        ),
+        ).accessing(|args| access(args, Access::RowsOfAll)),
         effects: Effects::pure,
         facts: |args| one(joined_facts(args, Axis::Cols)),
         run: |call| join(call, Axis::Cols).map(one),
@@ -45,7 +47,7 @@ pub const BUILTINS: &[Builtin] = &[
             "rbind",
             PARTS,
             "Matrices one below another, or frames. All must have equally many columns. They may also come in one list.",
-        ),
+        ).accessing(|args| access(args, Access::Whole)),
         effects: Effects::pure,
         facts: |args| one(joined_facts(args, Axis::Rows)),
         run: |call| join(call, Axis::Rows).map(one),
@@ -57,7 +59,7 @@ pub const BUILTINS: &[Builtin] = &[
             "A list with a further element, strings joined by a newline, or what `cbind` gives for matrices and frames. \
              A list of one element adds that element, with its name; any other list becomes one element. What is \
              added to a named list must have a name, and an unnamed list, `list()` included, stays unnamed.",
-        ),
+        ).accessing(|args| access(args, Access::RowsOfAll)),
         effects: Effects::pure,
         facts: |args| one(joined_facts(args, Axis::Cols)),
         run: |call| join(call, Axis::Cols).map(one),
@@ -67,6 +69,11 @@ pub const BUILTINS: &[Builtin] = &[
 /// A matrix with the cells of `source` in other places.
 pub(super) fn rearranged(source: &Facts) -> Facts {
     Facts { density: source.density, ..source.matrix_of_same_shape().with_most_nonzeros(source.most_nonzeros) }
+}
+
+/// Adding to a list reads no element.
+fn access(args: &[Value], of_matrices: Access) -> Access {
+    if matches!(args, [Value::List(_), _, ..]) { Access::Handles } else { of_matrices }
 }
 
 /// `axis` is the one that grows.

@@ -6,7 +6,7 @@ use ferrodml_kernels::cellwise::{self, Operand};
 use ferrodml_kernels::{BinaryOp, MAX_EXTENT, Result, Shape, UnaryOp, bail, truncate};
 use smallvec::smallvec;
 
-use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
+use crate::{Access, Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -17,7 +17,7 @@ pub const BUILTINS: &[Builtin] = &[
              count for each column, each column's range is cut into that many bins of equal width. `codes` then holds \
              each cell's bin, from 1 and with upper edges included, and `meta` is a frame of the edges as `low·high`.",
         )
-        .returning(&["codes", "meta"]),
+        .returning(&["codes", "meta"]).accessing(|args| if matches!(args[1], Value::Unset) { Access::Handles } else { Access::Whole }),
         effects: Effects::pure,
         facts: |args| {
             let first = if args[1].is_given() { args[0].matrix_of_same_shape() } else { unchanged(&args[0]) };
@@ -30,7 +30,7 @@ pub const BUILTINS: &[Builtin] = &[
         },
     },
     Builtin {
-        signature: Signature::new("decompress", &[Param::required("X")], "Gives `X` as it is, since `compress` does."),
+        signature: Signature::new("decompress", &[Param::required("X")], "Gives `X` as it is, since `compress` does.").accessing(|_| Access::Handles),
         effects: Effects::pure,
         facts: |args| one(unchanged(&args[0])),
         run: pass_on,
@@ -71,7 +71,7 @@ fn unchanged(table: &Facts) -> Facts {
 
 fn pass_on(call: &mut Call) -> Result<Results> {
     match call.args[0] {
-        Value::Matrix(_) | Value::Frame(_) => Ok(one(call.take(0))),
+        Value::Matrix(_) | Value::Frame(_) | Value::Held(_) => Ok(one(call.take(0))),
         _ => Err(call.mismatch(0, "a matrix or a frame")),
     }
 }

@@ -11,7 +11,7 @@ pub use functions::{FUNCTIONS, Form, Function};
 
 use crate::{Value, arithmetic};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Primitive {
     Unary(UnaryOp),
     Binary(BinaryOp),
@@ -24,7 +24,7 @@ pub enum Primitive {
     Extent(Extent),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Extent {
     Rows,
     Cols,

@@ -18,7 +18,7 @@ pub fn scalar(value: &Value) -> Option<Cow<'_, str>> {
         Value::Double(double) => Some(number_text::double(*double).into()),
         Value::Bool(truth) => Some(if *truth { "TRUE" } else { "FALSE" }.into()),
         Value::String(text) => Some(Cow::Borrowed(text)),
-        Value::Unset | Value::Matrix(_) | Value::Frame(_) | Value::List(_) | Value::Tensor(_) => None,
+        Value::Unset | Value::Matrix(_) | Value::Frame(_) | Value::List(_) | Value::Tensor(_) | Value::Held(_) => None,
     }
 }
 

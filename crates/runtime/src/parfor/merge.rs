@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex};
 use ferrodml_frames::Frame;
 use ferrodml_ir::Merge;
 use ferrodml_kernels::{BinaryOp, Matrix, Pool, Result, Sparse, bail, error, parallel};
-use ferrodml_ops::{Value, arithmetic};
+use ferrodml_ops::{Opener, Value, arithmetic};
 
 use crate::lock;
 
 pub(super) fn zeros_like(pool: &Pool, original: &Value, name: &str) -> Result<Value> {
-    let Value::Matrix(matrix) = original else {
+    let Some(shape) = original.matrix_shape() else {
         let error = error!(
             Value,
             "the iterations of `parfor` depend on each other: all add to `{name}`, which is {}",
@@ -19,7 +19,7 @@ pub(super) fn zeros_like(pool: &Pool, original: &Value, name: &str) -> Result<Va
         );
         return Err(error.with_help("`+=` sums across iterations only into a matrix"));
     };
-    Ok(Matrix::zeros(pool, matrix.shape())?.into())
+    Ok(Matrix::zeros(pool, shape)?.into())
 }
 
 /// What a carried variable is at the start of the next round. What cannot be merged, such as a scalar, is lost.
@@ -58,7 +58,9 @@ impl OrderedSums {
             let addends = sums.waiting.pop_first().into_iter().flat_map(|(_, addends)| addends);
             drop(sums);
             for (total, addend) in totals.iter_mut().zip(addends) {
-                if let Some(addend) = addend {
+                if let Some(mut addend) = addend {
+                    let mut opener = Opener::new(pool);
+                    opener.open(total).and_then(|()| opener.open(&mut addend))?;
                     *total = arithmetic::binary(pool, BinaryOp::Add, total, &addend)?;
                 }
             }
@@ -76,13 +78,16 @@ impl OrderedSums {
 
 /// `merged`, with each cell or element in which `changed` differs from `original`.
 pub(super) fn changes(pool: &Pool, merged: Value, original: &Value, changed: Value) -> Result<Value> {
-    if is_same(&changed, original) {
+    if changed.is_same(original) {
         return Ok(merged);
     }
-    if is_same(&merged, original) {
+    if merged.is_same(original) {
         return Ok(changed);
     }
-    Ok(match (merged, original, changed) {
+    let (mut values, mut opener) = ([merged, original.clone(), changed], Opener::new(pool));
+    values.iter_mut().filter(|value| matches!(value, Value::Held(_))).try_for_each(|value| opener.open(value))?;
+    let [merged, original, changed] = values;
+    Ok(match (merged, &original, changed) {
         (Value::Matrix(merged), Value::Matrix(original), Value::Matrix(changed)) => {
             matrix_changes(pool, merged, original, &changed)?.into()
         }
@@ -90,7 +95,7 @@ pub(super) fn changes(pool: &Pool, merged: Value, original: &Value, changed: Val
             for ((item, before), after) in
                 Arc::make_mut(&mut merged).items.iter_mut().zip(&original.items).zip(&changed.items)
             {
-                if !is_same(before, after) {
+                if !before.is_same(after) {
                     *item = after.clone();
                 }
             }
@@ -101,17 +106,6 @@ pub(super) fn changes(pool: &Pool, merged: Value, original: &Value, changed: Val
         }
         (merged, ..) => merged,
     })
-}
-
-fn is_same(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Matrix(Matrix::Dense(a)), Value::Matrix(Matrix::Dense(b))) => a.is_same(b),
-        (Value::Matrix(Matrix::Sparse(a)), Value::Matrix(Matrix::Sparse(b))) => a.is_same(b),
-        (Value::Frame(a), Value::Frame(b)) => Arc::ptr_eq(a, b),
-        (Value::List(a), Value::List(b)) => Arc::ptr_eq(a, b),
-        (Value::Tensor(a), Value::Tensor(b)) => Arc::ptr_eq(a, b),
-        _ => a.is_same_scalar(b),
-    }
 }
 
 fn pick(merged: f64, before: f64, after: f64) -> f64 {

@@ -1,12 +1,16 @@
 //! Running the iterations of a `parfor` side by side, on the threads that the kernels use.
 
+mod echo;
 mod merge;
 
+use std::collections::HashMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+pub(crate) use echo::Echo;
 use ferrodml_compiler::bytecode::{Address, Code, Operand, Place, Word};
 use ferrodml_ir::{Diagnostic, Merge, Range, Site};
+use ferrodml_kernels::ErrorKind;
 use ferrodml_ops::Value;
 use merge::OrderedSums;
 use rayon::prelude::*;
@@ -43,33 +47,57 @@ struct Team<'a> {
     /// No round from this one on needs to run.
     end: AtomicU64,
     has_drawn: AtomicBool,
+    workers: usize,
+    /// The workers that have not left to make room.
+    remaining: AtomicUsize,
+    /// The store's count of spills when the last one left.
+    known_spills: AtomicUsize,
+    /// What earlier attempts have printed.
+    shown_before: HashMap<u64, u64>,
+    printed: &'a Printed,
 }
+
+/// How many prints each round has shown, if any.
+type Printed = Mutex<HashMap<u64, u64>>;
 
 impl ParFor<'_> {
     /// Replaces the range and the carried values in `values` by the merged results.
+    ///
+    /// If the workers together need more memory than there is, the loop starts again with half as many.
     pub fn run(&self, values: &mut Vec<Value>) -> Outcome {
         let originals = values.split_off(3);
-        let range = Range::from_values(values);
+        let (range, printed) = (Range::from_values(values), Printed::default());
+        let mut workers = range.rounds.min(rayon::current_num_threads() as u64) as usize;
+        loop {
+            match self.run_on(workers, range, &originals, &printed) {
+                Err(failure) if failure.error.kind() == ErrorKind::Memory && workers > 1 => workers /= 2,
+                outcome => return outcome.map(|results| *values = results),
+            }
+        }
+    }
+
+    fn run_on(&self, workers: usize, range: Range, originals: &[Value], printed: &Printed) -> Outcome<Vec<Value>> {
         let team = Team {
             range,
             task_rounds: range.rounds.div_ceil(MOST_TASKS),
-            originals: &originals,
+            originals,
             next_task: 0.into(),
-            sums: OrderedSums::new(&originals).into(),
+            sums: OrderedSums::new(originals).into(),
             failure: None.into(),
             end: range.rounds.into(),
             has_drawn: false.into(),
+            workers,
+            remaining: workers.into(),
+            known_spills: self.context.run.resources.store.spills().into(),
+            shown_before: lock(printed).clone(),
+            printed,
         };
-        let workers = range.rounds.min(rayon::current_num_threads() as u64) as usize;
         let versions: Vec<_> = (0..workers).into_par_iter().with_max_len(1).map(|_| self.work(&team)).collect();
         if let Some((_, failure)) = lock(&team.failure).take() {
             return Err(failure);
         }
-        if team.has_drawn.into_inner() {
-            self.context.seeds.next();
-        }
         let pool = &self.context.run.pool;
-        *values = lock(&team.sums).take();
+        let mut values = lock(&team.sums).take();
         for mut version in versions {
             for (position, merge) in self.merges.iter().enumerate() {
                 if let Merge::Changes(_) = merge {
@@ -80,7 +108,18 @@ impl ParFor<'_> {
                 }
             }
         }
-        Ok(())
+        values.iter_mut().try_for_each(|value| self.context.hold(value)).map_err(at(self.site))?;
+        if team.has_drawn.into_inner() {
+            self.context.seeds.next();
+        }
+        Ok(values)
+    }
+
+    /// Whenever values have had to leave memory, one worker leaves, but never the last.
+    fn makes_room(&self, team: &Team) -> bool {
+        let spills = self.context.run.resources.store.spills();
+        team.known_spills.swap(spills, Relaxed) < spills
+            && team.remaining.fetch_update(Relaxed, Relaxed, |left| (left > 1).then(|| left - 1)).is_ok()
     }
 
     /// Takes tasks until none is left, and gives this worker's version of the carried values.
@@ -88,7 +127,7 @@ impl ParFor<'_> {
         let mut frame = self.frame.clone();
         self.places.iter().zip(team.originals).for_each(|(&place, original)| frame.write(place, original.clone()));
         loop {
-            let task = team.next_task.fetch_add(1, Relaxed);
+            let task = if self.makes_room(team) { u64::MAX } else { team.next_task.fetch_add(1, Relaxed) };
             let mut round = task.saturating_mul(team.task_rounds);
             if round >= team.end.load(Relaxed) {
                 return self.places.iter().map(|&place| self.take(&mut frame, place)).collect();
@@ -121,7 +160,14 @@ impl ParFor<'_> {
         while *round < team.end.load(Relaxed) {
             let seeds = self.context.seeds.for_iteration(*round);
             frame.words[self.index as usize] = team.range.index(*round) as u64;
-            Context { seeds: &seeds, ..self.context }.interpret(self.code, frame, self.body)?;
+            let echo = Echo::new(team.shown_before.get(round).copied().unwrap_or(0), self.context.echo);
+            let workers = self.context.workers.saturating_mul(team.workers).min(rayon::current_num_threads());
+            let context = Context { seeds: &seeds, echo: Some(&echo), workers, ..self.context };
+            let outcome = context.interpret(self.code, frame, self.body);
+            if echo.shown() > 0 {
+                lock(team.printed).insert(*round, echo.shown());
+            }
+            outcome?;
             if seeds.has_left(&self.context.seeds.for_iteration(*round)) {
                 team.has_drawn.store(true, Relaxed);
             }

@@ -1,0 +1,123 @@
+//! Consecutive rows on disk, laid out as they are in memory.
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::{Extent, Scratch};
+use crate::{Matrix, Pool, Result, Shape, Sparse};
+
+const WORD: usize = size_of::<f64>();
+
+/// Dense cells, or the offsets, values and columns of sparse rows.
+#[derive(Debug)]
+pub(super) struct Block {
+    extent: Extent,
+    shape: Shape,
+    pub nonzeros: Option<usize>,
+}
+
+impl Block {
+    pub fn write(scratch: &Scratch, matrix: &Matrix) -> Result<Self> {
+        let extent = match matrix {
+            Matrix::Dense(dense) => scratch.store(&[cast_slice(dense.cells())]),
+            Matrix::Sparse(rows) => {
+                scratch.store(&[cast_slice(rows.offsets()), cast_slice(rows.values()), cast_slice(rows.columns())])
+            }
+        };
+        Ok(Self { extent: extent?, shape: matrix.shape(), nonzeros: matrix.sparse_nonzeros() })
+    }
+
+    /// The cells that `rows` of it store, if its non-zeros are spread evenly.
+    pub fn stored_cells(&self, rows: usize) -> usize {
+        let share = |nonzeros: usize| (nonzeros as u128 * rows as u128).div_ceil(self.shape.rows as u128) as usize;
+        self.nonzeros.map_or(rows * self.shape.cols, share)
+    }
+
+    pub fn read_ahead(&self, rows: Range<usize>) {
+        let Some(nonzeros) = self.nonzeros else {
+            return self.extent.read_ahead(rows.start * self.shape.cols * WORD..rows.end * self.shape.cols * WORD);
+        };
+        let entries = self.stored_cells(rows.start)..self.stored_cells(rows.end);
+        let [values, columns] = self.sparse_starts(nonzeros);
+        self.extent.read_ahead(rows.start * size_of::<usize>()..rows.end * size_of::<usize>());
+        self.extent.read_ahead(values + entries.start * WORD..values + entries.end * WORD);
+        self.extent.read_ahead(columns + entries.start * size_of::<u32>()..columns + entries.end * size_of::<u32>());
+    }
+
+    /// Writes every cell of `rows` into `out`.
+    pub fn read_cells(&self, pool: &Pool, rows: Range<usize>, out: &mut [f64]) -> Result<()> {
+        if self.nonzeros.is_none() {
+            return self.extent.read(rows.start * self.shape.cols * WORD, cast_slice_mut(out));
+        }
+        let sparse = Self::read_sparse(pool, self.shape.cols, &[(self, rows)])?;
+        sparse.expand_rows(0..sparse.rows(), out);
+        Ok(())
+    }
+
+    /// The given rows of each block, one below another.
+    pub fn read_sparse(pool: &Pool, cols: usize, parts: &[(&Self, Range<usize>)]) -> Result<Sparse> {
+        let shape = Shape::new(parts.iter().map(|(_, rows)| rows.len()).sum(), cols);
+        let mut most_entries = 0;
+        for (block, rows) in parts {
+            most_entries += block.entries(rows)?.len();
+        }
+        let room = (pool.reserve::<usize>(shape.rows)?, pool.reserve::<[u8; 12]>(most_entries)?);
+        let mut offsets = Vec::with_capacity(shape.rows + 1);
+        offsets.push(0);
+        let (mut columns, mut values) = (Vec::with_capacity(most_entries), Vec::with_capacity(most_entries));
+        for (block, rows) in parts {
+            let Some(nonzeros) = block.nonzeros else {
+                let mut cells = pool.uncleared(cols)?;
+                for row in rows.clone() {
+                    block.read_cells(pool, row..row + 1, &mut cells)?;
+                    let found = || (0u32..).zip(cells.iter().copied()).filter(|&(_, cell)| cell != 0.0);
+                    columns.extend(found().map(|(col, _)| col));
+                    values.extend(found().map(|(_, cell)| cell));
+                    offsets.push(values.len());
+                }
+                continue;
+            };
+            let (entries, [values_start, columns_start]) = (block.entries(rows)?, block.sparse_starts(nonzeros));
+            let before = values.len();
+            for offset in block.append(0, rows.start + 1..rows.end + 1, &mut offsets)? {
+                *offset = *offset - entries.start + before;
+            }
+            block.append(values_start, entries.clone(), &mut values)?;
+            block.append(columns_start, entries, &mut columns)?;
+        }
+        drop(room);
+        Sparse::from_parts(pool, shape, offsets, columns, values)
+    }
+
+    /// Which of the stored cells belong to `rows`.
+    fn entries(&self, rows: &Range<usize>) -> Result<Range<usize>> {
+        let offset = |row: usize| {
+            let mut offset = [row * self.shape.cols];
+            if self.nonzeros.is_some() {
+                self.extent.read(row * size_of::<usize>(), cast_slice_mut(&mut offset))?;
+            }
+            Ok(offset[0])
+        };
+        Ok(offset(rows.start)?..offset(rows.end)?)
+    }
+
+    /// Where the values and the columns start.
+    fn sparse_starts(&self, nonzeros: usize) -> [usize; 2] {
+        let values = (self.shape.rows + 1) * size_of::<usize>();
+        [values, values + nonzeros * WORD]
+    }
+
+    /// Adds `items` of the array at `start` to `out`, and gives them.
+    fn append<'a, T: bytemuck::Pod>(
+        &self,
+        start: usize,
+        items: Range<usize>,
+        out: &'a mut Vec<T>,
+    ) -> Result<&'a mut [T]> {
+        let before = out.len();
+        out.resize(before + items.len(), T::zeroed());
+        self.extent.read(start + items.start * size_of::<T>(), cast_slice_mut(&mut out[before..]))?;
+        Ok(&mut out[before..])
+    }
+}

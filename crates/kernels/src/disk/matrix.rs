@@ -1,0 +1,152 @@
+//! A matrix as a list of runs of rows on disk. Slices and stacks share the blocks of their sources.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Scratch;
+use super::block::Block;
+use crate::{Dense, Matrix, Pool, Result, Shape};
+
+#[derive(Clone, Debug)]
+pub struct DiskMatrix {
+    cols: usize,
+    /// None is empty.
+    runs: Vec<Run>,
+    stored_cells: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Run {
+    block: Arc<Block>,
+    /// The rows of the block that are used.
+    rows: Range<usize>,
+    /// The row of the matrix that follows them.
+    end: usize,
+}
+
+impl DiskMatrix {
+    /// A matrix with no rows yet.
+    pub fn empty(cols: usize) -> Self {
+        Self { cols, runs: Vec::new(), stored_cells: 0 }
+    }
+
+    /// Takes no memory and starts no thread, so the pool may call it while it makes room.
+    pub fn write(scratch: &Scratch, matrix: &Matrix) -> Result<Self> {
+        let mut stored = Self::empty(matrix.cols());
+        if matrix.rows() > 0 {
+            stored.push(Arc::new(Block::write(scratch, matrix)?), 0..matrix.rows());
+        }
+        Ok(stored)
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape::new(self.runs.last().map_or(0, |run| run.end), self.cols)
+    }
+
+    /// About how many non-zeros it has, if it would be sparse in memory.
+    pub fn sparse_nonzeros(&self) -> Option<usize> {
+        let all_sparse = !self.runs.is_empty() && self.runs.iter().all(|run| run.block.nonzeros.is_some());
+        (all_sparse || self.shape().suits_sparse(self.stored_cells)).then_some(self.stored_cells)
+    }
+
+    /// Adds the rows of a matrix that has as many columns.
+    pub fn extend(&mut self, below: &Self) {
+        assert_eq!(self.cols, below.cols);
+        below.runs.iter().for_each(|run| self.push(run.block.clone(), run.rows.clone()));
+    }
+
+    #[must_use]
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let mut slice = Self::empty(self.cols);
+        self.parts(rows).for_each(|(block, rows)| slice.push(block.clone(), rows));
+        slice
+    }
+
+    /// Brings `rows` into memory. It starts no thread.
+    pub fn read(&self, pool: &Pool, rows: Range<usize>) -> Result<Matrix> {
+        let slice = self.slice(rows);
+        let parts: Vec<_> = slice.runs.iter().map(|run| (&*run.block, run.rows.clone())).collect();
+        if slice.sparse_nonzeros().is_some() {
+            return Ok(Block::read_sparse(pool, self.cols, &parts)?.into());
+        }
+        let mut dense = Dense::written(pool, slice.shape(), |_| {})?;
+        let mut rest = dense.cells_mut(pool)?;
+        for (block, rows) in parts {
+            let cells = rest.split_off_mut(..rows.len() * self.cols).expect("the runs make up the shape");
+            block.read_cells(pool, rows, cells)?;
+        }
+        Ok(dense.into())
+    }
+
+    /// Asks the system to start fetching rows that will soon be read.
+    pub fn read_ahead(&self, rows: Range<usize>) {
+        self.parts(rows).for_each(|(block, rows)| block.read_ahead(rows));
+    }
+
+    fn push(&mut self, block: Arc<Block>, rows: Range<usize>) {
+        self.stored_cells += block.stored_cells(rows.len());
+        self.runs.push(Run { end: self.shape().rows + rows.len(), block, rows });
+    }
+
+    /// The blocks that hold `rows`, each with its own numbers of them.
+    fn parts(&self, rows: Range<usize>) -> impl Iterator<Item = (&Arc<Block>, Range<usize>)> {
+        let first = self.runs.partition_point(|run| run.end <= rows.start);
+        self.runs[first..].iter().map_while(move |run| {
+            let top = run.end - run.rows.len();
+            let (start, end) = (rows.start.max(top), rows.end.min(run.end));
+            (start < end).then(|| (&run.block, run.rows.start + start - top..run.rows.start + end - top))
+        })
+    }
+}
+
+/// Builds a matrix on disk from the top down.
+pub struct DiskWriter {
+    scratch: Scratch,
+    matrix: DiskMatrix,
+}
+
+impl DiskWriter {
+    pub fn new(scratch: &Scratch, cols: usize) -> Self {
+        Self { scratch: scratch.clone(), matrix: DiskMatrix::empty(cols) }
+    }
+
+    pub fn append(&mut self, rows: &Matrix) -> Result<()> {
+        self.matrix.extend(&DiskMatrix::write(&self.scratch, rows)?);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<DiskMatrix> {
+        self.matrix.shape().checked()?;
+        Ok(self.matrix)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reshape;
+
+    #[test]
+    fn any_rows_of_mixed_blocks_come_back() {
+        let (pool, scratch) = (Pool::for_tests(), Scratch::new(std::env::temp_dir()));
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..30 {
+            let (mut writer, mut parts) = (DiskWriter::new(&scratch, 40), Vec::new());
+            for _ in 0..6 {
+                let is_sparse = random.u8(..4) > 0;
+                let shape = Shape::new(random.usize(..if is_sparse { 40 } else { 4 }), 40);
+                let cells = (0..shape.cells()).map(|cell| if random.u8(..20) == 0 { cell as f64 } else { 0.0 });
+                let part = Matrix::from(Dense::from_vec(&pool, shape, cells.collect()).unwrap());
+                parts.push(if is_sparse { part.to_sparse(&pool).unwrap().into() } else { part });
+                writer.append(&parts[parts.len() - 1]).unwrap();
+            }
+            let (stored, wanted) = (writer.finish().unwrap(), reshape::bind_rows(&pool, parts).unwrap().to_rows());
+            for _ in 0..10 {
+                let start = random.usize(..=wanted.len());
+                let end = random.usize(start..=wanted.len());
+                assert_eq!(stored.read(&pool, start..end).unwrap().to_rows(), wanted[start..end]);
+                assert_eq!(stored.slice(start..end).read(&pool, 0..end - start).unwrap().to_rows(), wanted[start..end]);
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What some of the rows contribute to a result, for work whose rows are not all in one place.
+
+use crate::aggregate::Summary;
+use crate::cellwise::{self, Operand};
+use crate::{BinaryOp, Matrix, Pool, Result, reshape};
+
+#[derive(Clone, Debug)]
+pub enum Piece {
+    /// Consecutive rows of the result.
+    Rows(Matrix),
+    /// One term of a sum.
+    Addend(Matrix),
+    Summary(Summary),
+}
+
+impl Piece {
+    /// This piece together with that of the rows below, which is of the same kind.
+    pub fn merged(self, pool: &Pool, below: Self) -> Result<Self> {
+        Ok(match (self, below) {
+            (Self::Rows(upper), Self::Rows(lower)) => Self::Rows(reshape::bind_rows(pool, vec![upper, lower])?),
+            (Self::Addend(Matrix::Dense(mut sum)), Self::Addend(Matrix::Dense(term))) => {
+                sum.cells_mut(pool)?.iter_mut().zip(term.cells()).for_each(|(sum, term)| *sum += term);
+                Self::Addend(sum.into())
+            }
+            (Self::Addend(sum), Self::Addend(term)) => {
+                Self::Addend(cellwise::binary(pool, BinaryOp::Add, Operand::Matrix(&sum), Operand::Matrix(&term))?)
+            }
+            (Self::Summary(mut summary), Self::Summary(later)) => {
+                summary.merge(&later);
+                Self::Summary(summary)
+            }
+            _ => unreachable!("the pieces of one result are of one kind"),
+        })
+    }
+
+    /// The result, once the piece covers all rows. An aggregate of all cells is one cell.
+    pub fn finish(self, pool: &Pool) -> Result<Matrix> {
+        match self {
+            Self::Rows(matrix) | Self::Addend(matrix) => Ok(matrix),
+            Self::Summary(summary) => Ok(summary.finish(pool)?.into()),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! One memory budget, and the values that leave memory to keep it.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use ferrodml_kernels::disk::{DiskMatrix, Scratch};
+use ferrodml_kernels::{Pool, Reclaim, Result, Shape, bail};
+
+use crate::{Away, Held, List, Pin, Value};
+
+#[derive(Debug)]
+pub struct Store {
+    pool: Pool,
+    scratch: Scratch,
+    handles: Mutex<Vec<Weak<Held>>>,
+    spills: AtomicUsize,
+}
+
+impl Store {
+    /// What does not fit in `budget` bytes goes to a file in `folder`.
+    pub fn new(budget: usize, folder: PathBuf) -> Arc<Self> {
+        Arc::new_cyclic(|own: &Weak<Self>| Self {
+            pool: Pool::reclaiming(budget, own.clone()),
+            scratch: Scratch::new(folder),
+            handles: Mutex::default(),
+            spills: 0.into(),
+        })
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    pub fn scratch(&self) -> &Scratch {
+        &self.scratch
+    }
+
+    /// How often a value has been moved out of memory.
+    pub fn spills(&self) -> usize {
+        self.spills.load(Relaxed)
+    }
+
+    /// Takes over a matrix or frame.
+    pub fn hold(&self, value: Value) -> Arc<Held> {
+        self.register(Held::of_value(value))
+    }
+
+    /// A handle on a matrix that is not in memory. `nonzeros` is an estimate, if it is sparse.
+    pub fn hold_away(&self, shape: Shape, nonzeros: Option<usize>, away: Arc<dyn Away>) -> Value {
+        Value::Held(self.register(Held::of_matrix_away(shape, nonzeros, away)))
+    }
+
+    pub fn hold_on_disk(&self, matrix: DiskMatrix) -> Value {
+        self.hold_away(matrix.shape(), matrix.sparse_nonzeros(), Arc::new(matrix))
+    }
+
+    /// Moves a value out of memory now.
+    pub fn evict(&self, held: &Held) -> Result<()> {
+        self.spills.fetch_add(held.evict(&self.scratch)?.into(), Relaxed);
+        Ok(())
+    }
+
+    fn register(&self, held: Held) -> Arc<Held> {
+        let (held, mut handles) = (Arc::new(held), self.handles());
+        if handles.len() == handles.capacity() {
+            handles.retain(|handle| handle.strong_count() > 0);
+            let live = handles.len();
+            handles.reserve(live);
+        }
+        handles.push(Arc::downgrade(&held));
+        held
+    }
+
+    fn handles(&self) -> MutexGuard<'_, Vec<Weak<Held>>> {
+        self.handles.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Reclaim for Store {
+    /// The values that have been idle for longest go first.
+    fn reclaim(&self, wanted_use: usize) -> Result<bool> {
+        let handles = self.handles().clone();
+        let idle = |handle: Weak<Held>| Some((handle.upgrade()?.idle_since()?, handle));
+        let mut candidates: Vec<_> = handles.into_iter().filter_map(idle).collect();
+        candidates.sort_by_key(|&(last_use, _)| last_use);
+        // Some more than is needed, so that many small requests do not each search all values.
+        let target = wanted_use.saturating_sub(self.pool.budget() / 32);
+        for (_, handle) in &candidates {
+            if let Some(held) = handle.upgrade().filter(|_| self.pool.used() > target) {
+                self.evict(&held)?;
+            }
+        }
+        Ok(!candidates.is_empty())
+    }
+}
+
+/// Brings values into memory, with all that their lists hold, and keeps them there until it is dropped.
+pub struct Opener<'a> {
+    pool: &'a Pool,
+    pins: Vec<Pin>,
+    /// A list may stand many times in another, so each is opened once. The original is kept for its address.
+    lists: HashMap<*const List, (Arc<List>, Option<Value>)>,
+}
+
+impl<'a> Opener<'a> {
+    pub fn new(pool: &'a Pool) -> Self {
+        Self { pool, pins: Vec::new(), lists: HashMap::new() }
+    }
+
+    /// Leaves no handle in `value`. The last handle on a matrix gives it up, so it can be written in place.
+    #[inline]
+    pub fn open(&mut self, value: &mut Value) -> Result<()> {
+        if let Some(opened) = self.opened(value, 0)? {
+            *value = opened;
+            self.pins.pop_if(|pin| Arc::strong_count(pin.held()) == 1);
+        }
+        Ok(())
+    }
+
+    /// Turns an opened value back into the handle that it came from, if that is still there.
+    pub fn close(&self, value: &mut Value) {
+        let is_source = |pin: &&Pin| pin.held().here().is_some_and(|here| here.is_same(value));
+        if let Some(pin) = self.pins.iter().find(is_source) {
+            *value = Value::Held(pin.held().clone());
+        }
+    }
+
+    /// Nothing if the value has no handle.
+    fn opened(&mut self, value: &Value, depth: usize) -> Result<Option<Value>> {
+        const DEEPEST: usize = 10_000;
+        let list = match value {
+            Value::Held(held) => {
+                self.pins.push(held.pin());
+                return held.fetch(self.pool).map(Some);
+            }
+            Value::List(_) if depth > DEEPEST => bail!(Limit, "a list is nested deeper than the limit of {DEEPEST}"),
+            Value::List(list) => list,
+            _ => return Ok(None),
+        };
+        if let Some((_, known)) = self.lists.get(&Arc::as_ptr(list)) {
+            return Ok(known.clone());
+        }
+        let mut copy = None;
+        for (position, item) in list.items.iter().enumerate() {
+            if let Some(opened) = self.opened(item, depth + 1)? {
+                copy.get_or_insert_with(|| List::clone(list)).items[position] = opened;
+            }
+        }
+        let copy = copy.map(Value::from);
+        if depth > 0 {
+            self.lists.insert(Arc::as_ptr(list), (list.clone(), copy.clone()));
+        }
+        Ok(copy)
+    }
+}

@@ -1,0 +1,75 @@
+//! Which variables are behind handles, and so can leave memory.
+
+use ferrodml_compiler::bytecode::{Instruction, Operand, Place};
+use ferrodml_kernels::Result;
+use ferrodml_ops::{Type, Value};
+
+use crate::frame::Frame;
+use crate::interpreter::Context;
+
+/// Beside the work on a value of this size, a handle costs nothing.
+const ALWAYS_HELD_BYTES: usize = 256 << 10;
+/// The pool does not count a smaller value.
+const LEAST_HELD_BYTES: usize = 32 << 10;
+/// How many single cells are reached through handles before a matrix is taken out of its own.
+const MOST_SLOW_CELLS: u32 = 64;
+
+impl Context<'_> {
+    /// Puts a large matrix or frame behind a handle.
+    #[inline]
+    pub fn hold(&self, value: &mut Value) -> Result<()> {
+        let bytes = match value {
+            Value::Matrix(matrix) => size_of_val(matrix.stored()).max(matrix.rows() * size_of::<usize>()),
+            Value::Frame(_) => value.bytes(),
+            _ => return Ok(()),
+        };
+        let (store, force) = (&self.run.resources.store, self.run.resources.force);
+        if bytes >= ALWAYS_HELD_BYTES || (bytes >= LEAST_HELD_BYTES && self.is_short_of_memory()) || force.any() {
+            let held = store.hold(std::mem::take(value));
+            *value = Value::Held(held.clone());
+            if force.spill {
+                store.evict(&held)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_short_of_memory(&self) -> bool {
+        self.run.pool.used() > self.run.pool.budget() / 4
+    }
+
+    /// Before a general operation, gives handles to what has none: the inputs of the script, and what
+    /// [`Self::expose_cells`] has taken out.
+    #[inline]
+    pub fn hold_variables(&self, frame: &mut Frame, operands: &[Operand]) -> Result<()> {
+        if frame.slow_cells >= MOST_SLOW_CELLS && self.is_short_of_memory() {
+            frame.slow_cells = 0;
+            return frame.slots.iter_mut().try_for_each(|value| self.hold(value));
+        }
+        operands.iter().try_for_each(|operand| match operand.place {
+            Place::Slot(slot) if !operand.is_last => self.hold(&mut frame.slots[slot as usize]),
+            _ => Ok(()),
+        })
+    }
+
+    /// The instructions on single cells need a dense matrix in its slot. Tells whether it has just been put there.
+    #[inline]
+    pub fn expose_cells(&self, frame: &mut Frame, instruction: Instruction) -> Result<bool> {
+        let (Instruction::GetCell { matrix, .. } | Instruction::SetCell { matrix, .. }) = instruction else {
+            return Ok(false);
+        };
+        let value = &mut frame.slots[matrix as usize];
+        let fits = value.bytes() <= self.run.pool.budget() / 2;
+        let Value::Held(held) = value else { return Ok(false) };
+        frame.slow_cells = frame.slow_cells.saturating_add(1);
+        if frame.slow_cells < MOST_SLOW_CELLS
+            || !fits
+            || held.kind() != Type::MATRIX
+            || held.sparse_nonzeros().is_some()
+        {
+            return Ok(false);
+        }
+        *value = held.fetch(&self.run.pool)?;
+        Ok(true)
+    }
+}

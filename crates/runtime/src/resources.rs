@@ -1,0 +1,37 @@
+//! What the runs of one engine share.
+
+use std::sync::Arc;
+
+use ferrodml_ops::Store;
+
+use crate::Backend;
+
+pub struct Resources {
+    pub store: Arc<Store>,
+    /// They are offered work in this order.
+    pub backends: Vec<Box<dyn Backend>>,
+    pub force: Force,
+}
+
+impl Resources {
+    pub fn new(store: Arc<Store>) -> Self {
+        Self { store, backends: Vec::new(), force: Force::default() }
+    }
+}
+
+/// Treats even tiny values as large ones are treated, so that tests reach that code quickly.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Force {
+    /// Every matrix and frame goes to disk as soon as it is made.
+    pub spill: bool,
+    /// All work that can stream does, in a few pieces.
+    pub stream: bool,
+    /// Every result is cached.
+    pub reuse: bool,
+}
+
+impl Force {
+    pub(crate) fn any(self) -> bool {
+        self.spill || self.stream || self.reuse
+    }
+}

@@ -1,0 +1,127 @@
+//! One operator or fused pass, as the runtime hands it to whatever will run it, and how it runs in memory.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ferrodml_ir::Axes;
+use ferrodml_kernels::block::{self, Input, Output, Program};
+use ferrodml_kernels::{Piece, Pool, Result};
+use ferrodml_ops::indexing::{self, Axis};
+use ferrodml_ops::primitive::Primitive;
+use ferrodml_ops::{Access, Builtin, Host, Maker, Results, Type, Value, one};
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Work<'a> {
+    Primitive(Primitive),
+    /// The arguments are its inputs. An [`Output::Total`] gives a double.
+    Block(&'a Program),
+    /// Arguments: the source, then the bounds.
+    Index {
+        axes: Axes,
+        may_view: bool,
+    },
+    /// Arguments: the target, the bounds, the new content.
+    Assign(Axes),
+    /// It has one argument for each parameter, and the script takes `wanted` results.
+    Builtin {
+        builtin: &'static Builtin,
+        rest_names: &'a [Option<Arc<str>>],
+        wanted: usize,
+    },
+    /// What `rand`, `matrix` or `seq` has asked for. No arguments.
+    Make(&'a Maker),
+}
+
+impl Work<'_> {
+    pub fn is_builtin(&self, name: &str) -> bool {
+        matches!(self, Self::Builtin { builtin, .. } if builtin.signature.name == name)
+    }
+
+    /// The rows and columns, from 0, that an index or assignment picks of a matrix. Nothing for other work.
+    pub fn part(&self, args: &[Value]) -> Result<Option<(Range<usize>, Range<usize>)>> {
+        let (Self::Index { axes, .. } | Self::Assign(axes)) = self else { return Ok(None) };
+        let Some(shape) = args[0].matrix_shape() else { return Ok(None) };
+        let (rows, cols) = axes.selections(&references(&args[1..]));
+        Ok(Some((indexing::resolve(rows, shape.rows, Axis::Rows)?, indexing::resolve(cols, shape.cols, Axis::Cols)?)))
+    }
+
+    /// Whether it only passes its matrices on or asks for their shapes, so that they can stay where they are.
+    pub(crate) fn takes_handles(&self, args: &[Value]) -> bool {
+        match self {
+            Self::Primitive(primitive) => matches!(primitive, Primitive::Extent(_)),
+            Self::Index { .. } | Self::Assign(_) => args[0].type_of() == Type::LIST,
+            Self::Builtin { builtin, .. } => (builtin.signature.access)(args) == Access::Handles,
+            Self::Block(_) | Self::Make(_) => false,
+        }
+    }
+
+    /// Runs it on values in memory. An argument that it consumes, to write over it, is left unset.
+    pub fn run_here(&self, host: &dyn Host, args: &mut [Value]) -> Result<Results> {
+        let pool = host.pool();
+        match (*self, args) {
+            (Self::Primitive(primitive), args) => primitive.run(pool, &references(args)).map(one),
+            (Self::Block(program), args) => {
+                let pieces = run_block(pool, program, args)?;
+                let totals = program.outputs.iter().map(|output| matches!(output, Output::Total(..)));
+                pieces.into_iter().zip(totals).map(|(piece, is_total)| finish(pool, piece, is_total)).collect()
+            }
+            (Self::Index { axes, may_view }, args) => {
+                let (rows, cols) = axes.selections(&references(&args[1..]));
+                indexing::get(pool, &args[0], rows, cols, may_view).map(one)
+            }
+            (Self::Assign(axes), [target, bounds @ .., content]) => {
+                let (rows, cols) = axes.selections(&references(bounds));
+                indexing::set(pool, std::mem::take(target), rows, cols, std::mem::take(content)).map(one)
+            }
+            (Self::Assign(_), _) => unreachable!("an assignment has a target and a content"),
+            (Self::Builtin { builtin, rest_names, wanted }, args) => builtin.invoke(host, args, rest_names, wanted),
+            (Self::Make(maker), _) => maker.whole(pool).map(one),
+        }
+    }
+}
+
+/// The name that a script uses, for messages.
+impl fmt::Display for Work<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Primitive(primitive) => write!(f, "`{primitive}`"),
+            Self::Block(_) => f.write_str("a fused pass"),
+            Self::Index { .. } => f.write_str("indexing"),
+            Self::Assign(_) => f.write_str("assigning to a part"),
+            Self::Builtin { builtin, .. } => write!(f, "`{}`", builtin.signature.name),
+            Self::Make(Maker::Random(_)) => f.write_str("`rand`"),
+            Self::Make(Maker::Filled(..)) => f.write_str("`matrix`"),
+            Self::Make(Maker::Sequence(_)) => f.write_str("`seq`"),
+        }
+    }
+}
+
+pub(crate) fn run_block(pool: &Pool, program: &Program, args: &mut [Value]) -> Result<Vec<Piece>> {
+    let input = |value: &mut Value| match value.number() {
+        Some(number) => Input::Scalar(number),
+        None => match std::mem::take(value) {
+            Value::Matrix(matrix) => Input::Matrix(matrix),
+            other => unreachable!("a plan is made for numbers and matrices, not {}", other.describe()),
+        },
+    };
+    let mut inputs: SmallVec<[_; 6]> = args.iter_mut().map(input).collect();
+    let outcome = block::run_on_some_rows(pool, program, &mut inputs);
+    for (arg, input) in args.iter_mut().zip(inputs) {
+        if let Input::Matrix(matrix) = input {
+            *arg = matrix.into();
+        }
+    }
+    outcome
+}
+
+/// The value of a piece that covers all rows.
+pub(crate) fn finish(pool: &Pool, piece: Piece, is_scalar: bool) -> Result<Value> {
+    let matrix = piece.finish(pool)?;
+    Ok(if is_scalar { matrix.get(0, 0).into() } else { matrix.into() })
+}
+
+pub(crate) fn references(values: &[Value]) -> SmallVec<[&Value; 4]> {
+    values.iter().collect()
+}
