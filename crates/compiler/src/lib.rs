@@ -15,8 +15,9 @@ use bytecode::Executable;
 use ferrodml_ir::{Diagnostic, Program};
 use ferrodml_kernels::Error;
 use ferrodml_ops::Type;
+use ferrodml_syntax::ast::Statement;
 use lower::Lowering;
-pub use lower::{ScriptArguments, declared_type};
+pub use lower::{Interface, ScriptArguments, declared_type, named_constant, visit};
 pub use optimize::{Optimized, Rewrite};
 pub use options::{Level, Options, Pass};
 use sources::{Definition, Files, Sources};
@@ -25,6 +26,8 @@ use sources::{Definition, Files, Sources};
 pub struct Compiler {
     pub sources: Sources,
     options: Options,
+    /// The errors of the files that calls by name have loaded. Such a file stays broken for later runs.
+    loading_errors: Vec<Diagnostic>,
 }
 
 /// A script as it was lowered.
@@ -36,14 +39,24 @@ pub struct Lowered {
 
 impl Compiler {
     pub fn new(files: Arc<dyn Files>, options: Options) -> Self {
-        Self { sources: Sources::new(files, options.library.clone()), options }
+        Self { sources: Sources::new(files, options.library.clone()), options, loading_errors: Vec::new() }
     }
 
     pub fn lower(&mut self, name: &str, text: String) -> Result<Lowered, Vec<Diagnostic>> {
         let statements = self.sources.load_main(name, text);
+        self.lower_statements(&statements, &Interface::default())
+    }
+
+    /// Lowers statements of the script that the sources have loaded, unless loading met errors.
+    pub fn lower_statements(
+        &mut self,
+        statements: &[Statement],
+        interface: &Interface,
+    ) -> Result<Lowered, Vec<Diagnostic>> {
         self.take_errors()?;
         let mut lowering = Lowering::new(&mut self.sources, &self.options.arguments);
-        let lowered = Lowered { program: lowering.script(&statements), sure_failures: lowering.sure_failures };
+        let lowered =
+            Lowered { program: lowering.script(statements, interface), sure_failures: lowering.sure_failures };
         self.take_errors().map(|()| lowered)
     }
 
@@ -66,14 +79,23 @@ impl Compiler {
         callee: &Definition,
         names: &[Option<Arc<str>>],
     ) -> Result<Executable, Vec<Diagnostic>> {
-        self.take_errors()?;
+        self.check_loaded()?;
         let program = Lowering::new(&mut self.sources, &self.options.arguments).call_by_name(callee, names);
-        self.take_errors()?;
+        self.check_loaded()?;
         let optimized = self.optimize(program);
         Ok(self.assemble(&optimized))
     }
 
-    fn take_errors(&mut self) -> Result<(), Vec<Diagnostic>> {
+    fn check_loaded(&mut self) -> Result<(), Vec<Diagnostic>> {
+        let outcome = self.take_errors();
+        if !self.sources.any_broken() {
+            return outcome;
+        }
+        self.loading_errors.extend(outcome.err().into_iter().flatten());
+        if self.loading_errors.is_empty() { Ok(()) } else { Err(self.loading_errors.clone()) }
+    }
+
+    pub fn take_errors(&mut self) -> Result<(), Vec<Diagnostic>> {
         let mut errors = std::mem::take(&mut self.sources.errors);
         errors.sort_by_key(|error| error.span);
         if errors.is_empty() { Ok(()) } else { Err(errors) }

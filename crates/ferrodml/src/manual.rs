@@ -1,24 +1,16 @@
-//! `ferrodml doc`: the manual, made from the signatures of the builtins and the headers of the library.
+//! The manual that `ferrodml doc` prints, made from the signatures of the builtins and the headers of the library.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use ferrodml_compiler::sources::{bundled, plain_name};
+use ferrodml_compiler::sources::bundled;
 use ferrodml_ops::primitive::FUNCTIONS;
 use ferrodml_ops::{Signature, builtins, closest};
-use ferrodml_syntax::FileId;
 
-use crate::Failure;
+use crate::function::is_module;
+use crate::{Error, ErrorKind, Function, Result};
 
 const WIDTH: usize = 100;
-
-pub enum Topic {
-    Index,
-    /// The whole manual, as Markdown.
-    Everything,
-    /// A function, or a module such as `nn/layers/relu.dml`.
-    Named(String),
-}
 
 struct Entry {
     heading: String,
@@ -28,34 +20,33 @@ struct Entry {
     text: String,
 }
 
-pub fn page(topic: &Topic) -> Result<String, Failure> {
-    let entries = entries();
-    let mut headings = BTreeMap::<_, Vec<_>>::new();
-    entries.iter().for_each(|entry| headings.entry(&*entry.heading).or_default().push(entry));
+/// The names of all functions, by topic.
+pub fn index() -> String {
     let mut page = String::new();
-    match topic {
-        Topic::Named(name) => return named(&entries, name),
-        Topic::Index => {
-            for (heading, entries) in headings {
-                let names: Vec<_> =
-                    entries.iter().map(|entry| entry.names[0].rsplit("::").next().unwrap_or_default()).collect();
-                let _ = writeln!(page, "{heading}\n{}\n", indented(&wrapped(&names.join(" "))));
-            }
-        }
-        Topic::Everything => {
-            page += "# Function reference\n\n`ferrodml doc --all` prints this page, and `ferrodml doc NAME` one entry of it.\n";
-            for (heading, entries) in headings {
-                let _ = writeln!(page, "\n## {heading}");
-                for Entry { names, signature, text, .. } in entries {
-                    let _ = writeln!(page, "\n### {}\n\n```\n{signature}\n\n{}\n```", names[0], indented(text));
-                }
-            }
-        }
+    for (heading, entries) in topics() {
+        let names: Vec<_> =
+            entries.iter().map(|entry| entry.names[0].rsplit("::").next().unwrap_or_default()).collect();
+        let _ = writeln!(page, "{heading}\n{}\n", indented(&wrapped(&names.join(" "))));
     }
-    Ok(page)
+    page
 }
 
-fn named(entries: &[Entry], name: &str) -> Result<String, Failure> {
+/// The whole manual, as Markdown.
+pub fn markdown() -> String {
+    let mut page = String::from("# Function reference\n\n");
+    page += "`ferrodml doc --all` prints this page, and `ferrodml doc NAME` one entry of it.\n";
+    for (heading, entries) in topics() {
+        let _ = writeln!(page, "\n## {heading}");
+        for Entry { names, signature, text, .. } in entries {
+            let _ = writeln!(page, "\n### {}\n\n```\n{signature}\n\n{}\n```", names[0], indented(&text));
+        }
+    }
+    page
+}
+
+/// The signature and description of a function, or of each function of a module such as `nn/layers/relu.dml`.
+pub fn entry(name: &str) -> Result<String> {
+    let entries = entries();
     let module = format!("{}.dml", name.trim_start_matches("scripts/").trim_end_matches(".dml"));
     let found = entries.iter().filter(|entry| entry.names.iter().any(|own| own == name) || entry.heading == module);
     let pages: Vec<_> = found.map(|entry| format!("{}\n\n{}", entry.signature, indented(&entry.text))).collect();
@@ -67,7 +58,13 @@ fn named(entries: &[Entry], name: &str) -> Result<String, Failure> {
         Some(meant) => format!("did you mean `{meant}`?"),
         None => "`ferrodml doc` lists the functions".into(),
     };
-    Err(Failure::Script(format!("error: the manual has no entry `{name}`: {advice}")))
+    Err(Error::new(ErrorKind::Name, format!("the manual has no entry `{name}`: {advice}")))
+}
+
+fn topics() -> BTreeMap<String, Vec<Entry>> {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    entries().into_iter().for_each(|entry| topics.entry(entry.heading.clone()).or_default().push(entry));
+    topics
 }
 
 fn entries() -> Vec<Entry> {
@@ -96,19 +93,13 @@ fn native(heading: &str, signature: &Signature) -> Entry {
 
 /// The functions of a library file that have `##` lines above them.
 fn library(file: bundled::File) -> impl Iterator<Item = Entry> {
-    let is_module = file.path.starts_with("nn/");
+    let is_module = is_module(&file);
     let family = file.path.trim_end_matches(".dml").split('/').next().unwrap_or_default().replace('_', " ");
-    ferrodml_syntax::parse(FileId(0), file.text).script.functions.into_iter().filter_map(move |function| {
-        let above = file.text[..function.header.start as usize].lines().rev().map_while(|line| line.strip_prefix("##"));
-        let mut lines: Vec<_> = above.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
-        lines.reverse();
-        let (own, name) = (&*function.name.text, plain_name(&function.name.text));
-        (!lines.is_empty()).then(|| Entry {
-            heading: if is_module { file.path.into() } else { format!("Library: {family}") },
-            names: vec![if is_module { format!("{}::{name}", file.path) } else { name.into() }],
-            signature: file.text[function.header.range()].replacen(own, name, 1),
-            text: lines.join("\n"),
-        })
+    Function::documented_in(file).map(move |Function { name, signature, doc, .. }| Entry {
+        heading: if is_module { file.path.into() } else { format!("Library: {family}") },
+        names: vec![if is_module { format!("{}::{name}", file.path) } else { name }],
+        signature,
+        text: doc,
     })
 }
 

@@ -40,14 +40,17 @@ pub fn contained<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     thread_local!(static CONTAINED: Cell<bool> = const { Cell::new(false) });
     static QUIET_HOOK: Once = Once::new();
     // Only a hook can keep a caught panic off standard error. Other panics reach the hook that was there before.
-    QUIET_HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !CONTAINED.get() {
-                report(info);
-            }
-        }));
-    });
+    // A thread that is unwinding may not change the hook.
+    if !std::thread::panicking() {
+        QUIET_HOOK.call_once(|| {
+            let report = panic::take_hook();
+            panic::set_hook(Box::new(move |info| {
+                if !CONTAINED.get() {
+                    report(info);
+                }
+            }));
+        });
+    }
     let outer = CONTAINED.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
     CONTAINED.set(outer);

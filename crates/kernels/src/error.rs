@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Stopped,
     /// Nobody reads the output any more.
     OutputClosed,
+    /// The run was asked to end.
+    Cancelled,
 }
 
 /// A failure in the user's terms: what happened, with the actual shapes or values, and perhaps how to mend it.

@@ -18,8 +18,9 @@ type Name = Option<Arc<str>>;
 /// The place of a function's name, and the names of the arguments that it is given.
 type CallForm = (Span, Vec<Name>);
 
+/// The functions that were called by name. The runs of one script may share it.
 #[derive(Default)]
-pub(crate) struct Cache {
+pub struct Cache {
     definitions: Mutex<HashMap<(String, Type), Definition>>,
     programs: Mutex<HashMap<CallForm, Arc<Executable>>>,
 }

@@ -73,6 +73,10 @@ impl Host for BuiltinHost<'_> {
         self.context.run.start.elapsed().as_nanos() as i64
     }
 
+    fn check_cancelled(&self) -> Result<()> {
+        self.context.run.check_cancelled()
+    }
+
     fn call_function(&self, name: &str, arguments: Vec<(Option<Arc<str>>, Value)>, spread: bool) -> Result<List> {
         let mut results = self.context.call_by_name(name, arguments, spread, self.site).map_err(|failure| {
             let error = failure.error.clone();

@@ -1,8 +1,10 @@
 //! The instruction loop. Scalar code runs here on machine words, without allocating.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use ferrodml_compiler::bytecode::{Address, Code, Executable, Instruction, Word, Words};
 use ferrodml_ir::{Diagnostic, FunctionId};
-use ferrodml_kernels::{BinaryOp, Dense, Matrix, Pool};
+use ferrodml_kernels::{BinaryOp, Dense, Matrix};
 use ferrodml_ops::{Value, arithmetic};
 
 use crate::Run;
@@ -39,10 +41,16 @@ impl Context<'_> {
     /// Runs from `start` to the next `Return`.
     pub fn interpret(&self, code: &Code, frame: &mut Frame, start: Address) -> Outcome {
         let mut next = start as usize;
-        while let Some(at) = run_on_words(code, Registers(&mut frame.words), &mut frame.slots, &self.run.pool, next) {
+        loop {
+            let halt = run_on_words(code, Registers(&mut frame.words), &mut frame.slots, self.run, next);
+            // The flag is never cleared, so a loop that halted for it is caught here.
+            if let Err(error) = self.run.check_cancelled() {
+                let operation = code.operations.get(code.origins[halt.unwrap_or(next)] as usize);
+                return Err(Diagnostic::new(error, &operation.map(|near| near.site.clone()).unwrap_or_default()).into());
+            }
+            let Some(at) = halt else { return Ok(()) };
             next = self.step(code, frame, at)?;
         }
-        Ok(())
     }
 
     /// Does what the instruction at `address` could not do on words, and gives the address to go on at.
@@ -96,10 +104,11 @@ impl Registers<'_> {
     }
 }
 
-/// Runs until an instruction needs its general operation, and gives its address; or nothing at a `Return`.
+/// Runs until an instruction needs its general operation or a loop finds the run cancelled, and gives its address; or
+/// nothing at a `Return`.
 #[inline(never)]
-fn run_on_words(code: &Code, mut words: Registers, slots: &mut [Value], pool: &Pool, mut next: usize) -> Option<usize> {
-    let instructions = &code.instructions[..];
+fn run_on_words(code: &Code, mut words: Registers, slots: &mut [Value], run: &Run, mut next: usize) -> Option<usize> {
+    let (instructions, pool, cancelled) = (&code.instructions[..], &run.pool, run.cancelled);
     loop {
         let at = next;
         next += 1;
@@ -115,8 +124,9 @@ fn run_on_words(code: &Code, mut words: Registers, slots: &mut [Value], pool: &P
             Instruction::Run => return Some(at),
             Instruction::Return => return None,
             Instruction::Enter(id) => {
-                next = code.scalar_loops[id as usize].run(instructions, words.0, slots, pool) as usize
+                next = code.scalar_loops[id as usize].run(instructions, words.0, slots, pool, cancelled) as usize
             }
+            Instruction::JumpIf { .. } | Instruction::Next { .. } if cancelled.load(Relaxed) => return Some(at),
             Instruction::Jump(to) => next = to as usize,
             Instruction::JumpIf { test, to } => jump_if(words.int(test) != 0, &mut next, to),
             Instruction::JumpUnless { test, to } => jump_if(words.int(test) == 0, &mut next, to),

@@ -18,15 +18,17 @@ pub mod statistics;
 mod work;
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+pub use by_name::Cache as CalledByName;
 use ferrodml_compiler::Compiler;
 use ferrodml_compiler::bytecode::Executable;
 use ferrodml_compiler::plan::{Group, Plan};
 use ferrodml_ir::{Diagnostic, FunctionId};
-use ferrodml_kernels::Pool;
-use ferrodml_ops::Settings;
+use ferrodml_kernels::{Pool, bail};
+use ferrodml_ops::{Settings, Value};
 use interpreter::Context;
 use seeds::Seeds;
 use statistics::Statistics;
@@ -60,7 +62,8 @@ pub struct Run<'a> {
     output: &'a dyn Output,
     compiler: &'a Mutex<Compiler>,
     statistics: Option<&'a Statistics>,
-    called_by_name: by_name::Cache,
+    called_by_name: Arc<CalledByName>,
+    cancelled: &'a AtomicBool,
     warnings: Mutex<HashSet<String>>,
     start: Instant,
 }
@@ -72,6 +75,7 @@ impl<'a> Run<'a> {
         settings: Settings,
         output: &'a dyn Output,
     ) -> Self {
+        static NEVER: AtomicBool = AtomicBool::new(false);
         let (called_by_name, warnings) = Default::default();
         let pool = resources.store.pool().clone();
         Self {
@@ -82,6 +86,7 @@ impl<'a> Run<'a> {
             compiler,
             statistics: None,
             called_by_name,
+            cancelled: &NEVER,
             warnings,
             start: Instant::now(),
         }
@@ -93,10 +98,38 @@ impl<'a> Run<'a> {
         Self { statistics, ..self }
     }
 
+    /// Ends with an error soon after `cancelled` is set.
+    #[must_use]
+    pub fn until(self, cancelled: &'a AtomicBool) -> Self {
+        Self { cancelled, ..self }
+    }
+
+    /// Goes on from earlier runs with the same compiler: `time()` counts from `start`, and what they called by name
+    /// is not compiled again.
+    #[must_use]
+    pub fn continuing(self, start: Instant, called_by_name: Arc<CalledByName>) -> Self {
+        Self { start, called_by_name, ..self }
+    }
+
+    /// Takes the inputs from `values`, and leaves the outputs there.
+    ///
     /// With a `seed`, the draws that the script does not seed are the same in every run.
-    pub fn execute(&self, executable: &Executable, seed: Option<i64>) -> Result<(), Box<Diagnostic>> {
+    pub fn execute(
+        &self,
+        executable: &Executable,
+        seed: Option<i64>,
+        values: &mut Vec<Value>,
+    ) -> Result<(), Box<Diagnostic>> {
         let context = Context { run: self, executable, seeds: &Seeds::new(seed), depth: 0, workers: 1, echo: None };
-        context.call(FunctionId::ENTRY, &mut Vec::new())
+        context.call(FunctionId::ENTRY, values)
+    }
+
+    #[inline]
+    fn check_cancelled(&self) -> ferrodml_kernels::Result<()> {
+        if self.cancelled.load(Relaxed) {
+            bail!(Cancelled, "the run was interrupted");
+        }
+        Ok(())
     }
 }
 

@@ -19,6 +19,10 @@ pub struct Parsed {
     pub script: ast::Script,
     pub errors: Vec<Problem>,
     pub warnings: Vec<Problem>,
+    /// The bare expression or call that ends an interactive text.
+    pub value: Option<ast::Expr>,
+    /// Whether the first error is that the text ran out.
+    pub ends_early: bool,
 }
 
 /// Something wrong with the text, and perhaps how to mend it.
@@ -47,9 +51,24 @@ impl Problem {
 
 /// Parses a whole file. After an error it goes on with the next statement, and reports up to ten.
 pub fn parse(file: FileId, text: &str) -> Parsed {
+    parse_by(parser::Parser::script, file, text)
+}
+
+/// As [`parse`], for text that may end in a bare expression.
+pub fn parse_interactive(file: FileId, text: &str) -> Parsed {
+    parse_by(parser::Parser::interactive, file, text)
+}
+
+/// Whether a script could have a variable of this name.
+pub fn is_name(text: &str) -> bool {
+    let tokens = lexer::tokenize(FileId(0), text).0;
+    tokens[0].kind == token::Kind::Name && tokens[0].span.range() == (0..text.len())
+}
+
+fn parse_by<'a>(rule: fn(parser::Parser<'a>) -> Parsed, file: FileId, text: &'a str) -> Parsed {
     if u32::try_from(text.len()).is_err() {
         let problem = Problem::new(Span { file, start: 0, end: 0 }, "the script is larger than the limit of 4 GB");
         return Parsed { errors: vec![*problem], ..Parsed::default() };
     }
-    parser::Parser::new(file, text).script()
+    rule(parser::Parser::new(file, text))
 }

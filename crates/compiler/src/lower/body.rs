@@ -10,6 +10,7 @@ use ferrodml_syntax::{FileId, Span, ast};
 use rustc_hash::FxHashMap;
 
 use super::Lowering;
+use super::interface::InMemory;
 
 const MOST_ERRORS: usize = 20;
 
@@ -31,6 +32,7 @@ pub(super) struct Body<'u, 'a> {
     pub runs_surely: bool,
     /// Whether nothing that may write a file can have run before the code at hand.
     pub sees_initial_files: bool,
+    pub in_memory: InMemory,
     /// What straight-line code shows of each value. It serves diagnostics, and is the same at every level.
     facts: Vec<Facts>,
     nodes: Vec<Node>,
@@ -41,8 +43,19 @@ pub(super) struct Body<'u, 'a> {
 
 impl<'u, 'a> Body<'u, 'a> {
     pub fn new(unit: &'u mut Lowering<'a>, file: FileId, function: Function) -> Self {
-        let (facts, nodes, variables, replaced) = Default::default();
-        Self { unit, file, function, runs_surely: false, sees_initial_files: false, facts, nodes, variables, replaced }
+        let (in_memory, facts, nodes, variables, replaced) = Default::default();
+        Self {
+            unit,
+            file,
+            function,
+            runs_surely: false,
+            sees_initial_files: false,
+            in_memory,
+            facts,
+            nodes,
+            variables,
+            replaced,
+        }
     }
 
     pub fn finish(mut self, results: Vec<ValueId>) -> Function {

@@ -10,7 +10,7 @@ use ferrodml_syntax::ast::{self, Expr, ExprKind, InfixOp, PrefixOp};
 use super::body::Body;
 use super::visit;
 
-pub(super) fn named_constant(name: &str) -> Option<f64> {
+pub fn named_constant(name: &str) -> Option<f64> {
     match name {
         "pi" => Some(std::f64::consts::PI),
         "Inf" => Some(f64::INFINITY),

@@ -7,6 +7,7 @@ mod control;
 mod dependence;
 mod evident;
 mod expressions;
+mod interface;
 mod parfor;
 mod polynomial;
 mod statements;
@@ -15,11 +16,13 @@ pub mod visit;
 use std::sync::Arc;
 
 use body::Body;
+pub use expressions::named_constant;
 use ferrodml_ir::{Check, Diagnostic, Function, FunctionId, Op, Program, ValueId};
 use ferrodml_kernels::error;
 use ferrodml_ops::{Facts, Type, Value, closest};
 use ferrodml_syntax::ast::{self, DeclaredType};
 use ferrodml_syntax::{FileId, Span};
+pub use interface::Interface;
 use rustc_hash::FxHashMap;
 
 use crate::sources::{Definition, Origin, Sources, plain_name};
@@ -52,13 +55,15 @@ impl<'a> Lowering<'a> {
     }
 
     /// The script. Its own functions are lowered even if nothing calls them, so that their errors are reported.
-    pub fn script(&mut self, statements: &[ast::Statement]) -> Program {
+    pub fn script(&mut self, statements: &[ast::Statement], interface: &Interface) -> Program {
         let mut body = Body::new(self, Sources::MAIN, Function::named("main".into()));
         (body.runs_surely, body.sees_initial_files) = (true, true);
-        body.statements(statements);
-        self.program[FunctionId::ENTRY] = body.finish(Vec::new());
+        let outputs = body.entry(statements, interface);
+        self.program[FunctionId::ENTRY] = body.finish(outputs);
         for definition in self.sources.definitions(Sources::MAIN) {
-            self.function_id(&definition);
+            if definition.function.header.file == Sources::MAIN {
+                self.function_id(&definition);
+            }
         }
         self.finish()
     }

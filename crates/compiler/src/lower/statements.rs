@@ -17,6 +17,7 @@ impl Body<'_, '_> {
     fn statement(&mut self, statement: &Statement) {
         let span = statement.span;
         match &statement.kind {
+            _ if self.stays_in_memory(statement) => {}
             StatementKind::Assign { target, value } => {
                 let value = self.expression(value);
                 self.assign(target, value, span);

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use ferrodml_ir::Diagnostic;
 use ferrodml_kernels::{Error, ErrorKind, error};
-use ferrodml_syntax::{FileId, Problem, ast};
-pub use resolve::{Definition, Overloads};
+use ferrodml_syntax::{FileId, Parsed, Problem, ast};
+pub use resolve::{Definition, Overloads, native_names};
 use rustc_hash::FxHashMap;
 
 const LARGEST_SCRIPT: u64 = 256_000_000;
@@ -124,6 +124,39 @@ impl Sources {
         statements
     }
 
+    /// Loads the latest text of a session as the script, and gives its statements and the expression that ends it.
+    ///
+    /// `earlier` has the names and texts of those before it, newest first. Their functions and modules become the
+    /// script's own, unless a later text uses the name. They get the ids that follow the script's.
+    pub fn load_interactive<'t>(
+        &mut self,
+        name: &str,
+        text: String,
+        earlier: impl Iterator<Item = (&'t str, &'t str)>,
+    ) -> (Vec<ast::Statement>, Option<ast::Expr>) {
+        let mut parsed = ferrodml_syntax::parse_interactive(Self::MAIN, &text);
+        let value = parsed.value.take();
+        let statements = self.add(parsed, name.into(), text, Origin::User).1;
+        for (name, text) in earlier {
+            let id = FileId(self.modules.len() as u32);
+            let ast::Script { functions, mut imports, .. } = ferrodml_syntax::parse_interactive(id, text).script;
+            self.add(Parsed::default(), name.into(), text.into(), Origin::User);
+            let main = &mut self.modules[0];
+            for function in functions {
+                main.functions.entry(function.name.text.clone()).or_insert(function.into());
+            }
+            imports.retain(|import| main.pending_imports.iter().all(|later| later.alias.text != import.alias.text));
+            main.pending_imports.extend(imports);
+        }
+        self.follow_imports(Self::MAIN);
+        (statements, value)
+    }
+
+    /// The `source` aliases of one file, with the modules that they stand for.
+    pub fn imports(&self, file: FileId) -> impl Iterator<Item = (&Arc<str>, FileId)> {
+        self.module(file).imports.iter().map(|(alias, &module)| (alias, module))
+    }
+
     pub fn texts(&self) -> Vec<Arc<SourceFile>> {
         self.modules.iter().map(|module| module.file.clone()).collect()
     }
@@ -158,8 +191,12 @@ impl Sources {
     }
 
     fn parse(&mut self, name: String, text: String, origin: Origin) -> (FileId, Vec<ast::Statement>) {
+        let parsed = ferrodml_syntax::parse(FileId(self.modules.len() as u32), &text);
+        self.add(parsed, name, text, origin)
+    }
+
+    fn add(&mut self, parsed: Parsed, name: String, text: String, origin: Origin) -> (FileId, Vec<ast::Statement>) {
         let id = FileId(self.modules.len() as u32);
-        let parsed = ferrodml_syntax::parse(id, &text);
         let is_broken = !parsed.errors.is_empty();
         self.errors.extend(parsed.errors.into_iter().map(diagnose));
         if origin == Origin::User {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ferrodml_kernels::{Error, error};
 use ferrodml_ops::primitive::FUNCTIONS;
-use ferrodml_ops::{Type, builtins, suggest};
+use ferrodml_ops::{Signature, Type, builtins, suggest};
 use ferrodml_syntax::{FileId, ast};
 
 use super::{FORM_PREFIXES, Origin, Sources, bundled, plain_name};
@@ -87,6 +87,18 @@ impl Sources {
         self.systemds_helper(name)?.map(Overloads::from).ok_or_else(|| self.unknown_function(from, name))
     }
 
+    /// The names of the results of a call in the script; none if it has no such function.
+    pub fn result_names(&mut self, call: &ast::Call) -> Vec<Arc<str>> {
+        let name = &*call.function.text;
+        let definition = match (&call.namespace, self.defined_in(Self::MAIN, name), native_signature(name)) {
+            (Some(alias), ..) => self.imported(Self::MAIN, &alias.text).and_then(|file| self.exported(file, name)).ok(),
+            (None, Some(own), _) => Some(own),
+            (None, None, Some(native)) => return native.results.iter().map(|&result| result.into()).collect(),
+            (None, None, None) => self.library_function(Self::MAIN, name).ok().map(|mut forms| forms.0.remove(0).1),
+        };
+        definition.iter().flat_map(|found| &found.function.results).map(|result| result.name.text.clone()).collect()
+    }
+
     /// The function that `eval` and the like mean by a string.
     pub fn named_at_run_time(&mut self, name: &str) -> Result<Overloads, Error> {
         let (file, plain) = match name.rsplit_once("::") {
@@ -109,7 +121,8 @@ impl Sources {
             .or_else(|error| self.find_in(Origin::User, plain).map(Overloads::from).ok_or(error))
     }
 
-    fn module_named(&mut self, name: &str) -> Result<FileId, Error> {
+    /// The module that the script sources under this alias, or else the one at this path.
+    pub fn module_named(&mut self, name: &str) -> Result<FileId, Error> {
         let first_new = FileId(self.modules.len() as u32);
         let file = self.imported(Self::MAIN, name).or_else(|_| self.locate(Path::new(name), Origin::User));
         self.follow_imports(first_new);
@@ -183,12 +196,18 @@ impl Sources {
     }
 }
 
-fn native_names() -> impl Iterator<Item = &'static str> {
-    let signatures =
-        FUNCTIONS.iter().map(|function| &function.signature).chain(builtins::all().map(|builtin| &builtin.signature));
-    signatures.flat_map(|signature| signature.names())
+fn native_signatures() -> impl Iterator<Item = &'static Signature> {
+    FUNCTIONS.iter().map(|function| &function.signature).chain(builtins::all().map(|builtin| &builtin.signature))
+}
+
+fn native_signature(name: &str) -> Option<&'static Signature> {
+    native_signatures().find(|signature| signature.answers_to(name))
+}
+
+pub fn native_names() -> impl Iterator<Item = &'static str> {
+    native_signatures().flat_map(|signature| signature.names())
 }
 
 fn is_native(name: &str) -> bool {
-    native_names().any(|native| native == name)
+    native_signature(name).is_some()
 }

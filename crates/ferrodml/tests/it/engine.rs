@@ -52,7 +52,7 @@ pub fn run(script: &str, options: Options) -> Record {
         Settings::default(),
         &recorder,
     )
-    .execute(&executable, Some(1))
+    .execute(&executable, Some(1), &mut Vec::new())
     .err();
     let rules = optimized.rewrites.iter().map(|rewrite| rewrite.rule.to_owned());
     Record {

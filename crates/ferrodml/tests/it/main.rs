@@ -1,5 +1,6 @@
 //! Tests of the whole engine, from DML text.
 
+mod api;
 mod cases;
 mod command;
 mod command_line;
@@ -10,3 +11,4 @@ mod limits;
 mod printed;
 mod random_programs;
 mod rewrites;
+mod sessions;

@@ -2,6 +2,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::Shape;
+use super::lent::Lent;
 use crate::parallel::{self, TASK_CELLS};
 use crate::simd::vectorized;
 use crate::{Buffer, Pool, Result};
@@ -18,13 +19,49 @@ pub struct Dense {
 
 #[derive(Debug)]
 struct Storage {
-    cells: Buffer,
+    cells: Cells,
     finite: OnceLock<bool>,
+}
+
+#[derive(Debug)]
+enum Cells {
+    Own(Buffer),
+    Lent(Lent),
+}
+
+impl std::ops::Deref for Cells {
+    type Target = [f64];
+
+    #[inline]
+    fn deref(&self) -> &[f64] {
+        match self {
+            Self::Own(buffer) => buffer,
+            Self::Lent(lent) => lent.cells(),
+        }
+    }
 }
 
 impl Dense {
     /// Wraps `cells`, which must be as many as a checked `shape` has.
     pub fn new(shape: Shape, cells: Buffer) -> Self {
+        Self::of(shape, Cells::Own(cells))
+    }
+
+    /// Wraps the cells of `owner`, which must not change while the matrix lives. They are never written, and no pool
+    /// counts them.
+    pub fn lent(shape: Shape, owner: Arc<dyn AsRef<[f64]> + Send + Sync>) -> Result<Self> {
+        let cells = Cells::Lent(Lent::new(owner));
+        shape.check_filled_by(cells.len())?;
+        Ok(Self::of(shape, cells))
+    }
+
+    /// Takes cells that no pool is to count, because the program that embeds the engine made them.
+    pub fn unpooled(shape: Shape, cells: Vec<f64>) -> Result<Self> {
+        shape.check_filled_by(cells.len())?;
+        Ok(Self::new(shape, Buffer::unpooled(cells)))
+    }
+
+    fn of(shape: Shape, cells: Cells) -> Self {
         assert_eq!(shape.cells(), cells.len(), "the cells do not fill {shape}");
         let storage = Arc::new(Storage { cells, finite: OnceLock::new() });
         Self { rows: extent(shape.rows), cols: extent(shape.cols), start: 0, storage }
@@ -94,7 +131,12 @@ impl Dense {
     /// Whether [`Self::cells_mut`] would write in place.
     #[inline]
     pub fn is_unique(&self) -> bool {
-        Arc::strong_count(&self.storage) == 1
+        Arc::strong_count(&self.storage) == 1 && !self.is_lent()
+    }
+
+    #[inline]
+    pub fn is_lent(&self) -> bool {
+        matches!(self.storage.cells, Cells::Lent(_))
     }
 
     /// Whether both are the very same cells, in the same shape.
@@ -108,10 +150,16 @@ impl Dense {
         if !self.is_unique() {
             *self = self.copied(pool)?;
         }
+        Ok(self.unshared_cells().expect("the storage was just made unique"))
+    }
+
+    /// The cells for writing, if that needs no copy.
+    #[inline]
+    pub fn unshared_cells(&mut self) -> Option<&mut [f64]> {
         let len = self.rows() * self.cols();
-        let storage = Arc::get_mut(&mut self.storage).expect("the storage was just made unique");
-        storage.finite.take();
-        Ok(&mut storage.cells[self.start..][..len])
+        let Storage { cells: Cells::Own(cells), finite } = Arc::get_mut(&mut self.storage)? else { return None };
+        finite.take();
+        Some(&mut cells[self.start..][..len])
     }
 
     /// The same cells in storage of their own.
@@ -132,10 +180,10 @@ impl Dense {
     }
 
     /// The cells as a `Vec`, without a copy if nothing else shares them.
-    pub(crate) fn into_vec(self) -> Vec<f64> {
+    pub fn into_vec(self) -> Vec<f64> {
         let range = self.start..self.start + self.cells().len();
         match Arc::try_unwrap(self.storage) {
-            Ok(storage) if storage.cells.len() == range.len() => storage.cells.into_vec(),
+            Ok(Storage { cells: Cells::Own(cells), .. }) if cells.len() == range.len() => cells.into_vec(),
             Ok(storage) => storage.cells[range].to_vec(),
             Err(shared) => shared.cells[range].to_vec(),
         }
@@ -196,6 +244,16 @@ mod tests {
         let view = matrix.view_rows(1..2);
         matrix.cells_mut(&pool).unwrap()[2] = 9.0;
         assert_eq!((view.cells(), matrix.row(1)), (&[3.0, 4.0][..], &[9.0, 4.0][..]));
+    }
+
+    #[test]
+    fn lent_cells_are_read_in_place_and_never_written() {
+        let owner = Arc::new(vec![1.0, 2.0]);
+        let mut matrix = Dense::lent(Shape::new(2, 1), owner.clone()).unwrap();
+        assert_eq!((matrix.cells().as_ptr(), matrix.is_unique()), (owner.as_ptr(), false));
+        matrix.cells_mut(&Pool::for_tests()).unwrap()[0] = 9.0;
+        assert_eq!((matrix.cells(), &owner[..], Arc::strong_count(&owner)), (&[9.0, 2.0][..], &[1.0, 2.0][..], 1));
+        assert!(Dense::lent(Shape::new(3, 1), owner).is_err());
     }
 
     #[test]

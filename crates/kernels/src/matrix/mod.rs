@@ -1,6 +1,7 @@
 //! The matrix: doubles stored densely by rows, or as compressed sparse rows.
 
 mod dense;
+mod lent;
 mod sparse;
 
 use std::fmt;
@@ -48,6 +49,13 @@ impl Shape {
                 .saturating_add(self.rows * size_of::<usize>()),
             None => self.cells().saturating_mul(size_of::<f64>()),
         }
+    }
+
+    fn check_filled_by(self, cells: usize) -> Result<()> {
+        if self.checked()?.cells() != cells {
+            bail!(Shape, "a {self} matrix needs {} cells, not {cells}", self.cells());
+        }
+        Ok(())
     }
 
     /// Whether a matrix of this shape with `nonzeros` is best stored sparse.

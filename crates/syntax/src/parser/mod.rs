@@ -2,6 +2,7 @@
 
 mod definitions;
 mod expressions;
+mod interactive;
 mod mistakes;
 mod recovery;
 mod statements;

@@ -16,6 +16,7 @@ impl Parser<'_> {
     /// Reports a problem after which the rest of the text cannot be trusted.
     pub(super) fn give_up(&mut self, problem: Box<Problem>) -> Box<Problem> {
         if !self.gave_up {
+            self.note_early_end(&problem);
             self.parsed.errors.push((*problem).clone());
         }
         self.stop();
@@ -31,6 +32,7 @@ impl Parser<'_> {
         if self.gave_up {
             return;
         }
+        self.note_early_end(&problem);
         if let Some(cause) = self.runaway_string() {
             self.give_up(cause);
             return;

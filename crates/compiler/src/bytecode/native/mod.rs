@@ -9,7 +9,7 @@ mod x86;
 
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use ferrodml_kernels::{Matrix, Pool};
 use ferrodml_ops::Value;
@@ -73,8 +73,16 @@ impl ScalarLoop {
         })
     }
 
-    /// Runs from the start of a round for as long as it can, and gives the address at which to go on.
-    pub fn run(&self, instructions: &[Instruction], words: &mut [u64], slots: &mut [Value], pool: &Pool) -> Address {
+    /// Runs from the start of a round for as long as it can, and gives the address at which to go on. No round starts
+    /// once `cancelled` is set.
+    pub fn run(
+        &self,
+        instructions: &[Instruction],
+        words: &mut [u64],
+        slots: &mut [Value],
+        pool: &Pool,
+        cancelled: &AtomicBool,
+    ) -> Address {
         if let Some(rounds) = self.rounds_to_wait.load(Relaxed).checked_sub(1) {
             self.rounds_to_wait.store(rounds, Relaxed);
             return self.body.start;
@@ -88,7 +96,7 @@ impl ScalarLoop {
             .map(|&(slot, is_written)| cells(&mut slots[slot as usize], is_written, pool))
             .collect();
         assert!(words.len() >= code.words);
-        code.call(words, &tables)
+        code.call(words, &tables, cancelled)
     }
 
     #[cfg(not(target_arch = "x86_64"))]
@@ -104,15 +112,15 @@ impl ScalarLoop {
 }
 
 impl Translated {
-    fn call(&self, words: &mut [u64], tables: &[Cells]) -> Address {
+    fn call(&self, words: &mut [u64], tables: &[Cells], cancelled: &AtomicBool) -> Address {
         #[cfg(target_arch = "x86_64")]
-        type Entry = extern "sysv64" fn(*mut u64, *const Cells) -> Address;
+        type Entry = extern "sysv64" fn(*mut u64, *const Cells, &AtomicBool) -> Address;
         #[cfg(not(target_arch = "x86_64"))]
-        type Entry = extern "C" fn(*mut u64, *const Cells) -> Address;
+        type Entry = extern "C" fn(*mut u64, *const Cells, &AtomicBool) -> Address;
         // SAFETY: the buffer starts with a function of this type. It touches only words that were checked against
         // their count, and cells that it checks against the tables, whose matrices nothing else can reach meanwhile.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(self.buffer.as_ptr()) };
-        entry(words.as_mut_ptr(), tables.as_ptr())
+        entry(words.as_mut_ptr(), tables.as_ptr(), cancelled)
     }
 }
 

@@ -1,7 +1,8 @@
 //! The translation of a scalar loop to x86-64, one template for each instruction.
 //!
-//! `rbx` points to the words and `rbp` to the tables of cells; `rax`, `rcx`, `xmm0` and `xmm1` are scratch. Every result
-//! is stored to its word, so the interpreter can take over anywhere. Between jump targets it also stays in a register.
+//! `rbx` points to the words, `rbp` to the tables of cells and `r12` to the flag that cancels the run; `rax`, `rcx`,
+//! `xmm0` and `xmm1` are scratch. Every result is stored to its word, so the interpreter can take over anywhere.
+//! Between jump targets it also stays in a register.
 // The assembler's macro expands to conversions that are sometimes idle.
 #![allow(clippy::useless_conversion)]
 
@@ -11,7 +12,7 @@ use dynasmrt::x64::Assembler;
 use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, ExecutableBuffer, dynasm};
 use ferrodml_kernels::{BinaryOp, UnaryOp};
 use ferrodml_ops::arithmetic;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Cells, ScalarLoop};
 use crate::bytecode::{Address, Instruction, Slot, Word, Words};
@@ -43,23 +44,29 @@ pub(super) fn translate(
         exits: Vec::new(),
     };
     let body = scalar_loop.body.clone();
+    let mut round_starts = FxHashSet::default();
     for at in body.clone() {
         use Instruction::{Jump, JumpIf, JumpUnless, Next};
         if let Jump(to) | JumpIf { to, .. } | JumpUnless { to, .. } | Next { to, .. } = instructions[at as usize] {
             // The loop itself goes back to its `Enter`, which comes just before the body.
             translator.labels.insert(to.max(body.start), translator.assembler.new_dynamic_label());
+            round_starts.extend((to <= at).then_some(to.max(body.start)));
         }
     }
     // Three pushes leave the stack aligned for calls.
-    emit!(translator ; push rbx ; push rbp ; push rax ; mov rbx, rdi ; mov rbp, rsi);
+    emit!(translator ; push rbx ; push rbp ; push r12 ; mov rbx, rdi ; mov rbp, rsi ; mov r12, rdx);
     for at in body.clone() {
         if let Some(&label) = translator.labels.get(&at) {
             translator.forget_all();
             emit!(translator ; =>label);
         }
+        if round_starts.contains(&at) {
+            let exit = translator.exit(at);
+            emit!(translator ; cmp BYTE [r12], 0 ; jne =>exit);
+        }
         translator.instruction(at, instructions[at as usize]);
     }
-    emit!(translator ; mov eax, body.end as i32 ; ->leave: ; pop rcx ; pop rbp ; pop rbx ; ret);
+    emit!(translator ; mov eax, body.end as i32 ; ->leave: ; pop r12 ; pop rbp ; pop rbx ; ret);
     for (label, at) in std::mem::take(&mut translator.exits) {
         emit!(translator ; =>label ; mov eax, at as i32 ; jmp ->leave);
     }

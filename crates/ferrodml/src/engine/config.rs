@@ -2,13 +2,10 @@
 
 use std::path::Path;
 
+use ferrodml_compiler::Pass;
 use ferrodml_compiler::sources::{Disk, Files};
-use ferrodml_compiler::{Level, Pass};
-use ferrodml_ops::Settings;
 
-use crate::command_line::Job;
-
-const DEFAULT_FILE: &str = "SystemDS-config.xml";
+use super::{EngineBuilder, Optimization};
 
 /// Settings at which SystemDS does what ferrodml always does.
 const ALWAYS_SO: [(&str, &str); 7] = [
@@ -21,14 +18,10 @@ const ALWAYS_SO: [(&str, &str); 7] = [
     ("floating.point.precision", "double"),
 ];
 
-/// Applies the job's configuration file where the command line has not spoken. Gives a warning of keys without effect.
-pub fn apply(job: &mut Job, settings: &mut Settings) -> Result<Option<String>, String> {
-    let Some(path) = job.config.take().or_else(|| Path::new(DEFAULT_FILE).is_file().then(|| DEFAULT_FILE.into()))
-    else {
-        return Ok(None);
-    };
+/// Applies a configuration file where the builder has no setting of its own. Gives a warning of keys without effect.
+pub fn apply(path: &Path, builder: &mut EngineBuilder) -> Result<Option<String>, String> {
     let name = path.display();
-    let text = Disk.read(&path);
+    let text = Disk.read(path);
     let text = text.map_err(|cause| format!("cannot read the configuration {name}: {cause}"))?;
     let limits = roxmltree::ParsingOptions { nodes_limit: 2_000, ..Default::default() };
     let document = roxmltree::Document::parse_with_options(&text, limits)
@@ -36,7 +29,7 @@ pub fn apply(job: &mut Job, settings: &mut Settings) -> Result<Option<String>, S
     let mut idle = Vec::new();
     for element in document.root_element().children().filter(roxmltree::Node::is_element) {
         let (key, value) = (element.tag_name().name(), element.text().unwrap_or_default().trim());
-        match set(key.strip_prefix("sysds.").unwrap_or_default(), &value.to_lowercase(), job, settings) {
+        match set(key.strip_prefix("sysds.").unwrap_or_default(), &value.to_lowercase(), builder) {
             Ok(true) => {}
             Ok(false) => idle.push(key),
             Err(expected) => return Err(format!("`{key}` in {name} takes {expected}, not `{value}`")),
@@ -46,21 +39,22 @@ pub fn apply(job: &mut Job, settings: &mut Settings) -> Result<Option<String>, S
 }
 
 /// Whether the setting is honoured, or what it should have been.
-fn set(key: &str, value: &str, job: &mut Job, settings: &mut Settings) -> Result<bool, &'static str> {
+fn set(key: &str, value: &str, builder: &mut EngineBuilder) -> Result<bool, &'static str> {
     match (key, value) {
         ("optlevel", _) => {
             let number = value.parse().ok().filter(|&level: &u8| level <= 7).ok_or("a level from 0 to 7")?;
-            if number == 7 && job.level.is_none() {
-                job.options.disabled.push(Pass::Fusion);
+            if number == 7 && builder.optimization.is_none() {
+                builder.disabled.push(Pass::Fusion.name().into());
             }
-            job.level.get_or_insert([Level::Plain, Level::Memory, Level::Full][usize::from(number.min(2))]);
+            let levels = [Optimization::None, Optimization::Memory, Optimization::Full];
+            builder.optimization.get_or_insert(levels[usize::from(number.min(2))]);
         }
         ("defaultblocksize", _) => {
-            settings.block_size =
+            builder.settings.block_size =
                 value.parse().ok().filter(|size| (1..=46_340).contains(size)).ok_or("a size from 1 to 46340")?
         }
-        ("io.compression.encoding", "none" | "default") => settings.compress_binary = value == "default",
-        ("cp.parallel.ops", "false") => job.threads = job.threads.or(Some(1)),
+        ("io.compression.encoding", "none" | "default") => builder.settings.compress_binary = value == "default",
+        ("cp.parallel.ops", "false") => builder.threads = builder.threads.or(Some(1)),
         _ => return Ok(ALWAYS_SO.contains(&(key, value))),
     }
     Ok(true)

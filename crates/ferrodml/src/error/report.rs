@@ -10,31 +10,57 @@ use ferrodml_ir::{Caller, Diagnostic};
 use ferrodml_kernels::ErrorKind;
 use ferrodml_syntax::Span;
 
+use super::Location;
+
 /// How much of a very long line is quoted on either side of the fault, in bytes.
 const CONTEXT: usize = 200;
 /// How many calls are shown from each end of a deep stack.
 const STACK_END: usize = 8;
 
-pub struct Reporter {
-    pub texts: Vec<Arc<SourceFile>>,
-    pub whole_stack: bool,
+/// How an error or a warning is rendered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Style {
+    colour: bool,
+    whole_stack: bool,
 }
 
-impl Reporter {
-    pub fn errors(&self, diagnostics: &[Diagnostic]) -> String {
-        diagnostics.iter().map(|diagnostic| self.render(Level::ERROR, diagnostic)).collect::<Vec<_>>().join("\n\n")
+impl Style {
+    /// No colours, and of a deep call stack only the ends.
+    pub fn new() -> Self {
+        Self::default()
     }
 
-    pub fn warning(&self, diagnostic: &Diagnostic) -> String {
-        self.render(Level::WARNING, diagnostic)
+    /// Colours if standard error is a terminal and `NO_COLOR` is not set.
+    pub fn for_stderr() -> Self {
+        Self::new().colour(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
     }
 
-    pub fn knows(&self, span: Span) -> bool {
-        (span.file.0 as usize) < self.texts.len()
+    /// Whether to use a terminal's colours.
+    pub fn colour(self, colour: bool) -> Self {
+        Self { colour, ..self }
     }
 
+    /// Whether to show every call of a deep stack.
+    pub fn whole_stack(self, whole_stack: bool) -> Self {
+        Self { whole_stack, ..self }
+    }
+}
+
+/// The texts of a compilation, by their ids.
+#[derive(Clone)]
+pub(crate) struct Texts(pub Arc<[Arc<SourceFile>]>);
+
+impl Texts {
     pub fn file(&self, span: Span) -> &SourceFile {
-        &self.texts[span.file.0 as usize]
+        &self.0[span.file.0 as usize]
+    }
+
+    pub fn location(&self, span: Span) -> Location {
+        let file = self.file(span);
+        let line = file.line_of(span.start);
+        let column = 1 + file.text[file.line_range(line).start..span.start as usize].chars().count();
+        Location { file: file.name.clone(), line, column }
     }
 
     /// `file:line`.
@@ -42,7 +68,7 @@ impl Reporter {
         format!("{}:{}", self.file(span).name, self.file(span).line_of(span.start))
     }
 
-    fn render(&self, level: Level, diagnostic: &Diagnostic) -> String {
+    pub fn render(&self, level: Level, diagnostic: &Diagnostic, style: Style) -> String {
         // A library function that refuses its arguments is best mended where the user called it.
         let mut places = std::iter::once(diagnostic.span).chain(diagnostic.stack.iter().map(|caller| caller.call));
         let users = places.find(|&span| self.file(span).origin != Origin::Bundled);
@@ -54,9 +80,8 @@ impl Reporter {
             group = group.element(self.snippet(call));
         }
         let group = group.elements(diagnostic.error.help().map(|help| Level::HELP.message(help)));
-        let is_coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-        let renderer = if is_coloured { Renderer::styled() } else { Renderer::plain() };
-        renderer.render(&[group]) + &self.stack(&diagnostic.stack)
+        let renderer = if style.colour { Renderer::styled() } else { Renderer::plain() };
+        renderer.render(&[group]) + &self.stack(&diagnostic.stack, style)
     }
 
     /// The first line of a span, with a mark under it.
@@ -73,9 +98,9 @@ impl Reporter {
             .annotation(AnnotationKind::Primary.span(marked))
     }
 
-    fn stack(&self, callers: &[Caller]) -> String {
+    fn stack(&self, callers: &[Caller], style: Style) -> String {
         let mut text = String::new();
-        let hidden = if self.whole_stack || callers.len() <= 2 * STACK_END + 1 {
+        let hidden = if style.whole_stack || callers.len() <= 2 * STACK_END + 1 {
             0..0
         } else {
             STACK_END..callers.len() - STACK_END

@@ -1,0 +1,244 @@
+//! Reading the command line. SystemDS's flags have one dash and any number of values, which option libraries cannot express.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::str::FromStr;
+
+use ferrodml_ops::closest;
+
+use super::Failure;
+use super::job::Job;
+use crate::{EngineBuilder, Explain, Optimization, Source, Value};
+
+pub const USAGE: &str = include_str!("usage.txt");
+
+const DEFAULT_STATISTICS_ROWS: usize = 10;
+const EXPLAIN_LEVELS: [&str; 6] =
+    ["hops", "runtime", "recompile_hops", "recompile_runtime", "codegen", "codegen_recompile"];
+
+/// SystemDS's flags for what ferrodml does not have.
+const REFUSED: [(&[&str], &str); 6] = [
+    (&["-gpu"], "running on a GPU"),
+    (&["-lineage"], "lineage tracing and reuse"),
+    (&["-ooc", "-oocStats", "-oocLogEvents"], "out-of-core execution"),
+    (
+        &[
+            "-w",
+            "-fedStats",
+            "-fedMonitoring",
+            "-fedMonitoringAddress",
+            "-federatedCompilation",
+            "-noFedRuntimeConversion",
+        ],
+        "federated execution",
+    ),
+    (&["-ngrams"], "the report on sequences of operators"),
+    (&["-python"], "the server of SystemDS's Python package"),
+];
+
+pub(super) enum Command {
+    Help,
+    Version,
+    Clean,
+    Doc(Topic),
+    Run(Box<Source>, Box<Job>),
+    Check(Box<Source>, Box<Job>),
+}
+
+pub(super) enum Topic {
+    Index,
+    Everything,
+    Named(String),
+}
+
+pub(super) fn parse(words: Vec<OsString>) -> Result<Command, Failure> {
+    let words = words.into_iter().map(|word| word.into_string().map_err(|word| format!("{word:?} is not valid UTF-8")));
+    words
+        .collect::<Result<_, _>>()
+        .and_then(|words| Parser { words, ..Parser::default() }.command())
+        .map_err(Failure::CommandLine)
+}
+
+/// The word that may come before the script.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Verb {
+    #[default]
+    Run,
+    Check,
+}
+
+#[derive(Default)]
+struct Parser {
+    words: VecDeque<String>,
+    verb: Verb,
+    script: Option<Source>,
+    job: Job,
+    /// How many of `$1`, `$2`, ... are set.
+    positional: usize,
+}
+
+impl Parser {
+    fn command(mut self) -> Result<Command, String> {
+        while let Some(word) = self.words.pop_front() {
+            let is_first = self.script.is_none() && self.verb == Verb::Run;
+            match word.as_str() {
+                "-help" | "--help" | "-h" => return Ok(Command::Help),
+                "--version" | "-V" => return Ok(Command::Version),
+                "-clean" => return Ok(Command::Clean),
+                "doc" if is_first => return self.doc(),
+                "check" if is_first => self.verb = Verb::Check,
+                _ if is_flag(&word) => self.flag(&word)?,
+                _ if self.script.is_none() => self.script(Source::file(word))?,
+                _ => self.named_argument(&word)?,
+            }
+        }
+        let job = Box::new(self.job);
+        match (self.verb, self.script.map(Box::new)) {
+            (Verb::Run, Some(script)) => Ok(Command::Run(script, job)),
+            (Verb::Check, Some(script)) => Ok(Command::Check(script, job)),
+            (Verb::Run | Verb::Check, None) => Err("no script is given: run `ferrodml SCRIPT.dml`".into()),
+        }
+    }
+
+    fn doc(mut self) -> Result<Command, String> {
+        Ok(Command::Doc(match self.words.make_contiguous() {
+            [] => Topic::Index,
+            [all] if all == "--all" => Topic::Everything,
+            [name] => Topic::Named(name.clone()),
+            _ => return Err("`doc` takes one name".into()),
+        }))
+    }
+
+    fn flag(&mut self, word: &str) -> Result<(), String> {
+        let (flag, attached) = word
+            .split_once('=')
+            .filter(|_| word.starts_with("--"))
+            .map_or((word, None), |(flag, value)| (flag, Some(value)));
+        let mut value =
+            || attached.map(String::from).or_else(|| self.words.pop_front()).ok_or(format!("`{flag}` needs a value"));
+        match flag {
+            "-f" => return value().and_then(|path| self.script(Source::file(path))),
+            "-s" => return value().and_then(|text| self.script(Source::text(text))),
+            "-config" => self.job.configuration = Some(value()?.into()),
+            "-exec" => execution_mode(&value()?)?,
+            "-seed" | "--seed" => self.job.seed = Some(number(flag, &value()?, "a whole number", |_| true)?),
+            "--threads" => self.job.set(EngineBuilder::threads, threads(flag, &value()?)?),
+            "--opt-level" => self.job.set(EngineBuilder::optimization, optimization(flag, &value()?)?),
+            "--disable" => value()?.split(',').for_each(|pass| self.job.set(EngineBuilder::disable_pass, pass)),
+            "--library" => self.job.set(EngineBuilder::library, value()?),
+            "--explain" => self.job.explain = Some(explain_form(attached)?),
+            "--stats" if attached.is_some() => {
+                self.job.statistics = Some(number(flag, &value()?, "a number of rows", |_| true)?)
+            }
+            "--stats" | "-mem" => self.job.statistics = self.job.statistics.or(Some(DEFAULT_STATISTICS_ROWS)),
+            "-debug" => self.job.whole_stack = true,
+            _ => return self.flag_with_optional_values(flag),
+        }
+        Ok(())
+    }
+
+    fn flag_with_optional_values(&mut self, flag: &str) -> Result<(), String> {
+        match flag {
+            "-args" => {
+                while let Some(word) = self.words.pop_front_if(|word| !is_flag(word)) {
+                    self.positional += 1;
+                    self.job.arguments.push((self.positional.to_string(), Value::from_argument(&word)));
+                }
+            }
+            "-nvargs" => {
+                while let Some(word) = self.words.pop_front_if(|word| !is_flag(word)) {
+                    self.named_argument(&word)?;
+                }
+            }
+            "-explain" => {
+                let has_script = self.script.is_some();
+                let level = self.words.pop_front_if(|word| {
+                    !is_flag(word) && !word.contains('=') && (has_script || is_explain_level(word))
+                });
+                if let Some(level) = level.filter(|level| !is_explain_level(level)) {
+                    return Err(format!(
+                        "`-explain` has no level `{level}`: its levels are {}",
+                        EXPLAIN_LEVELS.join(", ")
+                    ));
+                }
+                self.job.explain = Some(Explain::Text);
+            }
+            "-stats" => {
+                let rows = self.words.pop_front_if(|word| word.parse::<usize>().is_ok());
+                self.job.statistics = Some(rows.and_then(|rows| rows.parse().ok()).unwrap_or(DEFAULT_STATISTICS_ROWS));
+            }
+            _ => return Err(unknown_flag(flag)),
+        }
+        Ok(())
+    }
+
+    fn script(&mut self, script: Source) -> Result<(), String> {
+        self.script.replace(script).map_or(Ok(()), |_| Err("more than one script is given".into()))
+    }
+
+    fn named_argument(&mut self, word: &str) -> Result<(), String> {
+        let (name, value) = name_and_value(word)
+            .ok_or(format!("`{word}` is not NAME=VALUE; values for $1, $2, ... come after `-args`"))?;
+        self.job.arguments.push((name.into(), Value::from_argument(value)));
+        Ok(())
+    }
+}
+
+/// `-2` and `-Infinity` are values.
+fn is_flag(word: &str) -> bool {
+    word.strip_prefix('-').is_some_and(|rest| rest.starts_with(|next: char| next == '-' || next.is_ascii_lowercase()))
+}
+
+/// Splits `name=value`. The value may hold further `=`.
+fn name_and_value(word: &str) -> Option<(&str, &str)> {
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    word.split_once('=').filter(|(name, _)| is_name(name))
+}
+
+fn is_explain_level(word: &str) -> bool {
+    EXPLAIN_LEVELS.iter().any(|level| level.eq_ignore_ascii_case(word))
+}
+
+fn number<T: FromStr>(flag: &str, text: &str, expected: &str, is_allowed: impl Fn(&T) -> bool) -> Result<T, String> {
+    text.parse().ok().filter(is_allowed).ok_or(format!("`{flag}` takes {expected}, not `{text}`"))
+}
+
+fn threads(flag: &str, text: &str) -> Result<usize, String> {
+    let most = EngineBuilder::MOST_THREADS;
+    number(flag, text, &format!("a number from 1 to {most}"), |count| (1..=most).contains(count))
+}
+
+fn optimization(flag: &str, text: &str) -> Result<Optimization, String> {
+    let level: usize = number(flag, text, "0, 1 or 2", |level| *level <= 2)?;
+    Ok([Optimization::None, Optimization::Memory, Optimization::Full][level])
+}
+
+fn execution_mode(mode: &str) -> Result<(), String> {
+    match mode.to_lowercase().as_str() {
+        "singlenode" | "hybrid" => Ok(()),
+        "spark" => Err("`-exec spark` is not supported: ferrodml does not run on Spark yet".into()),
+        _ => Err(format!("`-exec` takes singlenode, hybrid or spark, not `{mode}`")),
+    }
+}
+
+fn explain_form(form: Option<&str>) -> Result<Explain, String> {
+    match form {
+        None | Some("text") => Ok(Explain::Text),
+        Some("dot") => Ok(Explain::Dot),
+        Some("ir") => Ok(Explain::Ir),
+        Some(other) => Err(format!("`--explain` takes text, dot or ir, not `{other}`")),
+    }
+}
+
+fn unknown_flag(flag: &str) -> String {
+    let one_dash = flag.strip_prefix('-').filter(|rest| rest.starts_with('-')).unwrap_or(flag);
+    if let Some((_, feature)) = REFUSED.iter().find(|(flags, _)| flags.contains(&one_dash)) {
+        return format!("`{flag}` is not supported: ferrodml does not have {feature} yet");
+    }
+    let known = USAGE.split(|c: char| !(c.is_ascii_alphabetic() || c == '-')).filter(|word| is_flag(word));
+    let hint = closest(flag, known).map(|meant| format!(": did you mean `{meant}`?"));
+    format!("there is no option `{flag}`{}", hint.unwrap_or_default())
+}

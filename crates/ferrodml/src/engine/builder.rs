@@ -1,0 +1,118 @@
+//! The settings of an engine.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ferrodml_compiler::{Level, Options, Pass};
+use ferrodml_ops::{Settings, Store};
+use ferrodml_runtime::Resources;
+
+use super::threads::Threads;
+use super::{Engine, Shared, config, memory_limit};
+use crate::{Error, ErrorKind, Result, Warning};
+
+/// The settings of an [`Engine`]. [`build`](Self::build) checks them.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct EngineBuilder {
+    pub(super) threads: Option<usize>,
+    pub(super) optimization: Option<Optimization>,
+    pub(super) disabled: Vec<String>,
+    pub(super) settings: Settings,
+    library: Option<PathBuf>,
+    configuration: Option<PathBuf>,
+}
+
+/// How far the compiler may depart from the script as it is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Optimization {
+    /// Level 0 runs the script as written.
+    None,
+    /// Level 1 plans memory.
+    Memory,
+    /// Level 2 also rewrites and fuses.
+    #[default]
+    Full,
+}
+
+impl EngineBuilder {
+    /// The most that [`threads`](Self::threads) takes.
+    pub const MOST_THREADS: usize = 1024;
+
+    /// How many threads a run uses. By default, one for each core.
+    pub fn threads(self, count: usize) -> Self {
+        Self { threads: Some(count), ..self }
+    }
+
+    /// The level of optimization.
+    pub fn optimization(self, level: Optimization) -> Self {
+        Self { optimization: Some(level), ..self }
+    }
+
+    /// Switches off one pass of the optimizer, such as `fusion`.
+    pub fn disable_pass(mut self, name: impl Into<String>) -> Self {
+        self.disabled.push(name.into());
+        self
+    }
+
+    /// The `scripts` folder of a SystemDS installation, whose functions then come before the bundled ones.
+    pub fn library(self, folder: impl Into<PathBuf>) -> Self {
+        Self { library: Some(folder.into()), ..self }
+    }
+
+    /// A file of SystemDS's XML settings. What is set on the builder wins over it.
+    pub fn configuration(self, file: impl Into<PathBuf>) -> Self {
+        Self { configuration: Some(file.into()), ..self }
+    }
+
+    /// Whether long reads draw their progress on standard error. By default they do not.
+    pub fn progress(mut self, is_shown: bool) -> Self {
+        self.settings.show_progress = is_shown;
+        self
+    }
+
+    /// The engine, or an error that names the setting at fault.
+    pub fn build(mut self) -> Result<Engine> {
+        let warning = self.configuration.take().map(|file| config::apply(&file, &mut self));
+        let warnings = warning.transpose().map_err(refusal)?.flatten().map(Warning::new).into_iter().collect();
+        if let Some(count) = self.threads.filter(|count| !(1..=Self::MOST_THREADS).contains(count)) {
+            return Err(refusal(format!("an engine has from 1 to {} threads, not {count}", Self::MOST_THREADS)));
+        }
+        self.library.as_deref().map(check_library).transpose()?;
+        let options = Options {
+            level: match self.optimization.unwrap_or_default() {
+                Optimization::None => Level::Plain,
+                Optimization::Memory => Level::Memory,
+                Optimization::Full => Level::Full,
+            },
+            disabled: self.disabled.iter().map(|name| pass_named(name)).collect::<Result<_>>()?,
+            library: self.library,
+            ..Options::default()
+        };
+        let resources = Resources::new(Store::new(memory_limit(), std::env::temp_dir()));
+        let threads = Threads::new(self.threads);
+        Ok(Engine(Arc::new(Shared { options, settings: self.settings, threads, resources, warnings })))
+    }
+}
+
+fn refusal(message: String) -> Error {
+    Error::new(ErrorKind::Value, message)
+}
+
+fn pass_named(name: &str) -> Result<Pass> {
+    Pass::ALL.iter().copied().find(|pass| pass.name() == name).ok_or_else(|| {
+        let passes: Vec<_> = Pass::ALL.iter().map(|pass| format!("  {:16} {}", pass.name(), pass.purpose())).collect();
+        refusal(format!("there is no pass `{name}`. The passes are:\n{}", passes.join("\n")))
+    })
+}
+
+fn check_library(folder: &Path) -> Result<()> {
+    if folder.join("builtin").is_dir() || folder.join("nn").is_dir() {
+        return Ok(());
+    }
+    Err(refusal(format!(
+        "`--library` needs the `scripts` folder of SystemDS, but {} holds neither `builtin` nor `nn`",
+        folder.display()
+    )))
+}

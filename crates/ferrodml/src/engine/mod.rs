@@ -1,0 +1,87 @@
+//! The engine: what the scripts that it compiles share.
+
+mod builder;
+mod config;
+mod threads;
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+pub use builder::{EngineBuilder, Optimization};
+use ferrodml_compiler::Options;
+use ferrodml_ops::{Opener, Settings};
+use ferrodml_runtime::Resources;
+use threads::Threads;
+pub(crate) use threads::contained;
+
+use crate::{Error, Result, Script, Session, Source, Value, Warning};
+
+/// Settings, threads and a memory budget. A clone is the same engine.
+///
+/// Threads start when they are first needed and are kept, so make one engine and compile all scripts with it.
+#[derive(Clone)]
+pub struct Engine(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub options: Options,
+    pub settings: Settings,
+    pub threads: Threads,
+    pub resources: Resources,
+    warnings: Vec<Warning>,
+}
+
+impl Engine {
+    /// An engine with the default settings.
+    pub fn new() -> Self {
+        Self::builder().build().expect("the default settings are valid")
+    }
+
+    /// The default settings, to be changed.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder::default()
+    }
+
+    /// Checks and compiles a script.
+    pub fn compile(&self, source: Source) -> Result<Script> {
+        self.0.threads.run(|| Script::compile(self, source), None)
+    }
+
+    /// A session with no variables or functions.
+    pub fn session(&self) -> Session {
+        Session::new(self)
+    }
+
+    /// What was doubtful in the settings.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.0.warnings
+    }
+
+    /// A value for the caller, with all of it brought into memory. That needs the engine's threads.
+    pub(crate) fn hand_out(&self, mut value: ferrodml_ops::Value) -> Result<Value> {
+        Opener::new(self.0.resources.store.pool()).open(&mut value).map_err(Error::plain)?;
+        Ok(Value::from_inner(value))
+    }
+}
+
+impl Default for Engine {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").finish_non_exhaustive()
+    }
+}
+
+/// Nine tenths of what the machine or the container has.
+pub(crate) fn memory_limit() -> usize {
+    static LIMIT: LazyLock<usize> = LazyLock::new(|| {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+        usize::try_from(total / 10 * 9).unwrap_or(usize::MAX)
+    });
+    *LIMIT
+}

@@ -1,0 +1,92 @@
+//! The threads that compile and run scripts. Their stacks hold the deepest nesting that a script may have.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::sync::mpsc::{RecvTimeoutError, sync_channel};
+use std::time::Duration;
+
+use ferrodml_runtime::STACK_BYTES;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Error, ErrorKind, Result, lock};
+
+const WAKING_INTERVAL: Duration = Duration::from_millis(20);
+const MOST_IDLE_TEAMS: usize = 32;
+
+/// Each run under way has a team to itself. In a shared one, a thread that waits for part of its own run would take
+/// up another run, and the first could neither end nor be cancelled before the second.
+pub(crate) struct Threads {
+    count: Option<usize>,
+    idle: Mutex<Vec<Team>>,
+}
+
+struct Team {
+    pool: Option<ThreadPool>,
+    process: u32,
+}
+
+impl Threads {
+    pub fn new(count: Option<usize>) -> Self {
+        Self { count, idle: Mutex::default() }
+    }
+
+    /// Waits for a team to do `work`, and meanwhile calls `wake` at short intervals.
+    pub fn run<T: Send>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send,
+        mut wake: Option<&mut dyn FnMut()>,
+    ) -> Result<T> {
+        let team = self.idle_team().map_or_else(|| self.new_team(), Ok)?;
+        let (sender, receiver) = sync_channel(1);
+        let outcome = team.pool.as_ref().expect("a team has threads until it is dropped").in_place_scope(|scope| {
+            scope.spawn(move |_| drop(sender.send(contained(work))));
+            while let Some(wake) = &mut wake {
+                match receiver.recv_timeout(WAKING_INTERVAL) {
+                    Err(RecvTimeoutError::Timeout) => wake(),
+                    outcome => return outcome.ok(),
+                }
+            }
+            receiver.recv().ok()
+        });
+        let mut idle = lock(&self.idle);
+        if idle.len() < MOST_IDLE_TEAMS {
+            idle.push(team);
+        }
+        outcome.expect("the work sends its outcome")
+    }
+
+    fn idle_team(&self) -> Option<Team> {
+        std::iter::from_fn(|| lock(&self.idle).pop()).find(Team::is_alive)
+    }
+
+    fn new_team(&self) -> Result<Team> {
+        let builder = ThreadPoolBuilder::new().num_threads(self.count.unwrap_or(0)).stack_size(STACK_BYTES);
+        match builder.build() {
+            Ok(pool) => Ok(Team { pool: Some(pool), process: std::process::id() }),
+            Err(cause) => Err(Error::new(ErrorKind::Limit, format!("cannot start the threads: {cause}"))),
+        }
+    }
+}
+
+impl Team {
+    /// Threads do not survive a `fork`, which is how Python starts its workers.
+    fn is_alive(&self) -> bool {
+        self.process == std::process::id()
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        if !self.is_alive() {
+            std::mem::forget(self.pool.take());
+        }
+    }
+}
+
+/// Gives a panic of `work` as an error.
+pub(crate) fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::new(ErrorKind::Internal, format!("internal error: {}", text.unwrap_or("a panic"))))
+    })
+}
