@@ -1,6 +1,5 @@
 //! The texts of a compilation: the script, the modules that it sources, and the library files that it reaches.
 
-pub mod bundled;
 mod resolve;
 
 use std::io::{self, Read};
@@ -9,6 +8,8 @@ use std::sync::Arc;
 
 use ferrodml_ir::Diagnostic;
 use ferrodml_kernels::{Error, ErrorKind, error};
+use ferrodml_library::FORM_PREFIXES;
+pub use ferrodml_library::{self as bundled, plain_name};
 use ferrodml_syntax::{FileId, Parsed, Problem, ast};
 pub use resolve::{Definition, Overloads, native_names};
 use rustc_hash::FxHashMap;
@@ -296,14 +297,6 @@ impl Sources {
         let id = self.parse(name.clone(), file.text.into(), Origin::Bundled).0;
         *self.loaded.entry(name.into()).or_insert(id)
     }
-}
-
-/// The prefixes of a library function's forms for a first argument that is a matrix, a frame or anything else.
-const FORM_PREFIXES: [&str; 3] = ["m_", "f_", "s_"];
-
-/// A library function's name without the prefix of its form.
-pub fn plain_name(name: &str) -> &str {
-    FORM_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
 }
 
 fn diagnose(problem: Problem) -> Diagnostic {

@@ -1,10 +1,10 @@
-//! Embeds `library/` and indexes its functions, so that a call parses only the file that it needs.
+//! Embeds the DML files of this folder and indexes their functions, so that a call parses only the file that it needs.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../library").canonicalize()?;
+    let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR").map_err(io::Error::other)?);
     println!("cargo::rerun-if-changed={}", root.display());
     let mut paths = Vec::new();
     find_scripts(&root, &mut paths)?;

@@ -3,7 +3,10 @@
 include!(concat!(env!("OUT_DIR"), "/library.rs"));
 
 /// Functions of SystemDS's library that ours does not have.
-const LEFT_TO_SYSTEMDS: &str = include_str!("../../../../library/unbundled.txt");
+const LEFT_TO_SYSTEMDS: &str = include_str!("unbundled.txt");
+
+/// The prefixes of a library function's forms for a first argument that is a matrix, a frame or anything else.
+pub const FORM_PREFIXES: [&str; 3] = ["m_", "f_", "s_"];
 
 #[derive(Clone, Copy, Debug)]
 pub struct File {
@@ -23,7 +26,12 @@ pub fn file_defining(name: &str, from_library: bool) -> Option<File> {
 }
 
 pub fn public_names() -> impl Iterator<Item = &'static str> {
-    FUNCTIONS.iter().filter(|&&(.., public)| public).map(|&(name, ..)| super::plain_name(name))
+    FUNCTIONS.iter().filter(|&&(.., public)| public).map(|&(name, ..)| plain_name(name))
+}
+
+/// A library function's name without the prefix of its form.
+pub fn plain_name(name: &str) -> &str {
+    FORM_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
 }
 
 pub fn is_left_to_systemds(name: &str) -> bool {
