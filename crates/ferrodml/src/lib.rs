@@ -37,6 +37,11 @@ pub use session::Session;
 pub use source::Source;
 pub use value::{Cell, Column, ColumnType, Frame, List, Matrix, Opaque, Value};
 
+/// Runs the examples of the manual's page as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct EmbeddingPage;
+
 /// A panic becomes an error, and whatever it interrupted is never half changed, so a poisoned lock does no harm.
 fn lock<T: ?Sized>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

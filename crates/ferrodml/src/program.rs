@@ -18,6 +18,9 @@ use crate::error::Texts;
 use crate::run::Request;
 use crate::{Engine, Error, Explain, Result, Warning, lock};
 
+/// How much freed memory a run leaves for the next. The rest goes back to the program that embeds the engine.
+const IDLE_SPARE_BYTES: usize = 256 << 20;
+
 /// One text with the files that it reaches.
 pub(crate) struct Program {
     pub engine: Engine,
@@ -109,6 +112,10 @@ impl Program {
             let mut totals = lock(totals);
             totals.add_compiling(Duration::from_nanos(self.compile_time.swap(0, Relaxed)));
             totals.add_run(&recorded, &self.texts(), start.elapsed(), engine.resources.store.pool().peak());
+        }
+        let pool = engine.resources.store.pool();
+        if pool.peak() > IDLE_SPARE_BYTES {
+            pool.release_spares(IDLE_SPARE_BYTES);
         }
         outcome.map_err(|failure| self.error([*failure]))
     }

@@ -26,7 +26,7 @@ pub struct Column {
     kind: ColumnType,
     /// Each chunk, after the row that follows its last. None is empty.
     chunks: Vec<(usize, Arc<Chunk>)>,
-    pool: Pool,
+    pub(crate) pool: Pool,
     pub metadata: Metadata,
 }
 

@@ -69,6 +69,11 @@ impl Frame {
         &mut self.columns[col].metadata
     }
 
+    /// Makes the columns that are made from these take their memory from `pool`.
+    pub fn set_pool(&mut self, pool: &Pool) {
+        self.columns.iter_mut().for_each(|column| column.pool = pool.clone());
+    }
+
     /// One cell, which must be in range.
     pub fn get(&self, row: usize, col: usize) -> Cell<'_> {
         self.columns[col].get(row)

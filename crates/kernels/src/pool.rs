@@ -159,7 +159,11 @@ impl Pool {
     /// Keeps recycling from raising the peak memory of the process by more than a few small buffers.
     fn release_spares_above_peak(&self) {
         const SLACK: usize = 8 << 20;
-        let room = self.peak().saturating_sub(self.used()) + SLACK;
+        self.release_spares(self.peak().saturating_sub(self.used()) + SLACK);
+    }
+
+    /// Gives the oldest freed buffers back to the system, until the others take at most `room` bytes.
+    pub fn release_spares(&self, room: usize) {
         let mut spares = self.spares();
         let mut held: usize = spares.iter().map(|spare| spare.capacity() * CELL).sum();
         while held > room {

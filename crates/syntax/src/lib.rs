@@ -21,7 +21,7 @@ pub struct Parsed {
     pub warnings: Vec<Problem>,
     /// The bare expression or call that ends an interactive text.
     pub value: Option<ast::Expr>,
-    /// Whether the first error is that the text ran out.
+    /// Whether the text stops in the middle of a statement.
     pub ends_early: bool,
 }
 

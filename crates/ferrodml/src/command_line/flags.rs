@@ -43,6 +43,7 @@ pub(super) enum Command {
     Doc(Topic),
     Run(Box<Source>, Box<Job>),
     Check(Box<Source>, Box<Job>),
+    Shell(Option<Box<Source>>, Box<Job>),
 }
 
 pub(super) enum Topic {
@@ -65,6 +66,7 @@ enum Verb {
     #[default]
     Run,
     Check,
+    Shell,
 }
 
 #[derive(Default)]
@@ -87,7 +89,9 @@ impl Parser {
                 "-clean" => return Ok(Command::Clean),
                 "doc" if is_first => return self.doc(),
                 "check" if is_first => self.verb = Verb::Check,
+                "repl" if is_first => self.verb = Verb::Shell,
                 _ if is_flag(&word) => self.flag(&word)?,
+                _ if self.verb == Verb::Shell && name_and_value(&word).is_some() => self.named_argument(&word)?,
                 _ if self.script.is_none() => self.script(Source::file(word))?,
                 _ => self.named_argument(&word)?,
             }
@@ -95,6 +99,7 @@ impl Parser {
         let job = Box::new(self.job);
         match (self.verb, self.script.map(Box::new)) {
             (Verb::Run, Some(script)) => Ok(Command::Run(script, job)),
+            (Verb::Shell, first) => Ok(Command::Shell(first, job)),
             (Verb::Check, Some(script)) => Ok(Command::Check(script, job)),
             (Verb::Run | Verb::Check, None) => Err("no script is given: run `ferrodml SCRIPT.dml`".into()),
         }

@@ -2,6 +2,7 @@
 
 mod flags;
 mod job;
+mod shell;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -16,6 +17,8 @@ enum Failure {
     CommandLine(String),
     /// Status 1.
     Script(String),
+    /// Status 1, for errors that have been shown.
+    Reported,
 }
 
 impl From<Error> for Failure {
@@ -29,6 +32,7 @@ impl From<Error> for Failure {
 pub fn run_command_line(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
     let (status, text) = match flags::parse(arguments.into_iter().map(Into::into).collect()).and_then(perform) {
         Ok(()) => return 0,
+        Err(Failure::Reported) => return 1,
         Err(Failure::CommandLine(message)) => (2, format!("error: {message}\n`ferrodml --help` lists the options.")),
         Err(Failure::Script(text)) => (1, text),
     };
@@ -48,6 +52,7 @@ fn perform(command: Command) -> Result<(), Failure> {
         Command::Doc(Topic::Everything) => show(manual::markdown().trim_end()),
         Command::Doc(Topic::Named(name)) => show(manual::entry(&name)?.trim_end()),
         Command::Run(source, job) => job.run(*source),
+        Command::Shell(first, job) => shell::run(&job, first.map(|first| *first)),
         Command::Check(source, job) => job.check(*source),
     }
 }

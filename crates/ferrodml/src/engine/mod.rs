@@ -56,6 +56,15 @@ impl Engine {
         &self.0.warnings
     }
 
+    /// A value of the caller's. What a script makes from a frame then counts against this engine's budget.
+    pub(crate) fn take_in(&self, value: Value) -> ferrodml_ops::Value {
+        let mut value = value.into_inner();
+        if let ferrodml_ops::Value::Frame(frame) = &mut value {
+            Arc::make_mut(frame).set_pool(self.0.resources.store.pool());
+        }
+        value
+    }
+
     /// A value for the caller, with all of it brought into memory. That needs the engine's threads.
     pub(crate) fn hand_out(&self, mut value: ferrodml_ops::Value) -> Result<Value> {
         Opener::new(self.0.resources.store.pool()).open(&mut value).map_err(Error::plain)?;

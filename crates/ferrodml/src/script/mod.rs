@@ -152,7 +152,7 @@ impl Script {
                     self.inputs(),
                 )));
             };
-            if !is_unset(&std::mem::replace(&mut values[position], value.into_inner())) {
+            if !is_unset(&std::mem::replace(&mut values[position], self.code().program.engine.take_in(value))) {
                 return Err(Error::plain(error!(Name, "the input `{name}` is given twice")));
             }
         }

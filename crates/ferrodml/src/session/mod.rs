@@ -81,10 +81,15 @@ impl Session {
         self.engine.0.threads.run(|| self.engine.hand_out(value), None)
     }
 
+    /// What a variable holds in a few words, such as `a 3 x 2 matrix`. Its cells stay where they are.
+    pub fn describe(&self, name: &str) -> Option<String> {
+        self.variables.get(name).map(Inner::describe)
+    }
+
     /// Sets a variable. Fails if no script could use the name.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
         check_variable_name(name)?;
-        self.variables.insert(name.into(), value.into().into_inner());
+        self.variables.insert(name.into(), self.engine.take_in(value.into()));
         Ok(())
     }
 

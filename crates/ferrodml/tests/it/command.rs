@@ -1,7 +1,7 @@
 //! Running the `ferrodml` command.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 #[derive(Debug)]
 pub struct Ended {
@@ -19,9 +19,14 @@ pub fn command() -> Command {
 }
 
 pub fn run_in(folder: &Path, args: &[&str]) -> Ended {
-    let output = command().current_dir(folder).args(args).output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Ended { status: output.status.code(), stdout, stderr }
+    command().current_dir(folder).args(args).output().unwrap().into()
+}
+
+impl From<Output> for Ended {
+    fn from(output: Output) -> Self {
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self { status: output.status.code(), stdout, stderr }
+    }
 }
 
 /// Runs in an empty folder that holds these files.

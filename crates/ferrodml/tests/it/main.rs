@@ -12,3 +12,5 @@ mod printed;
 mod random_programs;
 mod rewrites;
 mod sessions;
+mod shell;
+mod values;

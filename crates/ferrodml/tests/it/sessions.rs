@@ -87,6 +87,7 @@ fn unfinished_text_is_told_from_wrong_text() {
     let session = Engine::new().session();
     let unfinished = [
         "x =",
+        "if (x) { y = * 2",
         "1 +",
         "f(1,",
         "if (x)",
@@ -107,7 +108,7 @@ fn unfinished_text_is_told_from_wrong_text() {
         "1 + * 2",
         "x y",
         "}",
-        "if (x) { y = * 2",
+        "if (x) { y = * 2 }",
         "[a, b] = 3",
         "for (i in 1:3) i",
     ];

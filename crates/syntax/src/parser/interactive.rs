@@ -1,7 +1,7 @@
 //! Text that is typed into a shell: it may end in a bare expression, or before its last statement does.
 
 use super::{Parser, Result};
-use crate::token::{Fault, Kind, Token};
+use crate::token::{Bracket, Fault, Kind, Token};
 use crate::{Parsed, Problem};
 
 impl Parser<'_> {
@@ -9,6 +9,9 @@ impl Parser<'_> {
         while self.kind() != Kind::End {
             self.recovering(Self::item_or_value);
         }
+        // A block with an error in it is still read to its end, or its further lines would run as statements.
+        let count = |kind| self.tokens.iter().filter(|token| token.kind == kind).count();
+        self.parsed.ends_early |= count(Kind::Open(Bracket::Curly)) > count(Kind::Close(Bracket::Curly));
         self.parsed
     }
 

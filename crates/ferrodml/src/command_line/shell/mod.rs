@@ -1,0 +1,121 @@
+//! `ferrodml repl`: runs what is typed or piped, entry by entry, in one session.
+
+mod completion;
+mod piped;
+mod terminal;
+
+use std::io::IsTerminal;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::job::Job;
+use super::{Failure, show, tell};
+use crate::{ErrorKind, Session, Source, Statistics, manual};
+
+const HELP: &str = "Type DML. An entry that ends in a bare expression shows its value.
+  :vars        list the variables
+  :doc NAME    show a function's manual entry; `:doc` lists the functions
+  :help
+  :quit        or Ctrl-D
+Tab completes a name, and Ctrl-R searches the history. Ctrl-C interrupts a run, or discards the entry.";
+
+const DEFAULT_WIDTH: usize = 100;
+
+struct Shell<'a> {
+    job: &'a Job,
+    session: Session,
+    /// Set by Ctrl-C.
+    interrupted: Arc<AtomicBool>,
+    /// Of the previews, in characters.
+    width: usize,
+    has_failed: bool,
+}
+
+/// Runs `first`, if there is such a script, and then standard input.
+pub(super) fn run(job: &Job, first: Option<Source>) -> Result<(), Failure> {
+    let session = job.engine()?.session();
+    let mut shell = Shell { job, session, interrupted: Arc::default(), width: DEFAULT_WIDTH, has_failed: false };
+    if std::io::stdin().is_terminal() {
+        return terminal::converse(&mut shell, first);
+    }
+    if first.is_none_or(|script| shell.evaluate(script).is_continue()) {
+        piped::follow(&mut shell)?;
+    }
+    if shell.has_failed { Err(Failure::Reported) } else { Ok(()) }
+}
+
+impl Shell<'_> {
+    fn needs_more(&self, entry: &str) -> bool {
+        command_in(entry).is_none() && self.session.needs_more(entry)
+    }
+
+    /// Acts on a whole entry, which messages call `name`, and tells whether the shell goes on.
+    fn enter(&mut self, name: String, entry: &str) -> ControlFlow<()> {
+        let Some(command) = command_in(entry) else {
+            return if entry.trim().is_empty() {
+                ControlFlow::Continue(())
+            } else {
+                self.evaluate(Source::text(entry).name(name))
+            };
+        };
+        let answer = match command.split_whitespace().collect::<Vec<_>>()[..] {
+            ["quit" | "q"] => return ControlFlow::Break(()),
+            ["help"] => Ok(HELP.into()),
+            ["vars"] => Ok(self.variables()),
+            ["doc"] => Ok(manual::index()),
+            ["doc", name] => manual::entry(name).map_err(|error| error.to_string()),
+            _ => Err(format!("error: there is no command `:{command}`: `:help` lists them")),
+        };
+        match answer {
+            Ok(text) if text.is_empty() => ControlFlow::Continue(()),
+            Ok(text) => self.answer(text.trim_end()),
+            Err(text) => self.fail(&text),
+        }
+    }
+
+    fn evaluate(&mut self, source: Source) -> ControlFlow<()> {
+        self.interrupted.store(false, Relaxed);
+        let mut statistics = Statistics::new();
+        let options = self.job.options(&mut statistics).cancel_if(|| self.interrupted.load(Relaxed));
+        let outcome = self.session.run_with(self.job.with_arguments(source), options);
+        self.job.report(&statistics);
+        match outcome {
+            Ok(None) => ControlFlow::Continue(()),
+            Ok(Some(value)) => self.answer(&format!("{value:0$}", self.width)),
+            Err(error) if error.kind() == ErrorKind::OutputClosed => ControlFlow::Break(()),
+            // The terminal has echoed `^C`.
+            Err(error) if error.kind() == ErrorKind::Cancelled => {
+                self.fail(&format!("\n{}", error.render(self.job.style())))
+            }
+            Err(error) => self.fail(&error.render(self.job.style())),
+        }
+    }
+
+    fn variables(&self) -> String {
+        let width = self.session.variables().map(str::len).max().unwrap_or(0);
+        let line = |name: &str| {
+            format!("{name}{}  {}\n", " ".repeat(width - name.len()), self.session.describe(name).unwrap_or_default())
+        };
+        self.session.variables().map(line).collect()
+    }
+
+    fn answer(&mut self, text: &str) -> ControlFlow<()> {
+        if let Err(Failure::Script(text)) = show(text) {
+            self.fail(&text)?;
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn fail(&mut self, text: &str) -> ControlFlow<()> {
+        self.has_failed = true;
+        tell(text);
+        ControlFlow::Continue(())
+    }
+}
+
+/// No statement of DML starts with a colon.
+fn command_in(entry: &str) -> Option<&str> {
+    entry.trim().strip_prefix(':')
+}
