@@ -18,6 +18,8 @@ pub struct Interface {
     pub outputs: Vec<Arc<str>>,
     /// Whether `X = read(...)` of an input and `write(Y, ...)` of an output leave the files alone.
     pub replaces_files: bool,
+    /// Whether the script has been lowered before, so that the functions that nothing calls need no second look.
+    pub is_checked: bool,
 }
 
 /// The variables whose `read` and `write` touch no file.

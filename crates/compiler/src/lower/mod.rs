@@ -61,7 +61,8 @@ impl<'a> Lowering<'a> {
         let outputs = body.entry(statements, interface);
         self.program[FunctionId::ENTRY] = body.finish(outputs);
         for definition in self.sources.definitions(Sources::MAIN) {
-            if definition.function.header.file == Sources::MAIN {
+            // The functions of a session's earlier texts were checked with those.
+            if !interface.is_checked && definition.function.header.file == Sources::MAIN {
                 self.function_id(&definition);
             }
         }

@@ -1,4 +1,4 @@
-//! The `ferrodml` command. It uses the crate as any other program would, through what `lib.rs` exports.
+//! The `ferrodml` command. It compiles and runs scripts as any other program would, through what `lib.rs` exports.
 
 mod flags;
 mod job;

@@ -143,7 +143,7 @@ impl<'a> RunOptions<'a> {
         }
     }
 
-    /// Whether the run does more than execute its instructions.
+    /// Explaining walks the nested regions of a script, so it needs the engine's threads.
     pub(crate) fn explains(&self) -> bool {
         self.request.explain.is_some()
     }

@@ -205,7 +205,7 @@ impl fmt::Debug for Script {
 
 fn interface(inputs: &[Arc<str>], types: &[Type], outputs: &[Arc<str>]) -> Interface {
     let inputs = inputs.iter().cloned().zip(types.iter().copied()).collect();
-    Interface { inputs, outputs: outputs.to_vec(), replaces_files: true }
+    Interface { inputs, outputs: outputs.to_vec(), replaces_files: true, is_checked: false }
 }
 
 fn distinct_variables(mut names: Vec<Arc<str>>) -> Result<Vec<Arc<str>>> {

@@ -124,7 +124,7 @@ impl Session {
         self.keep(piece, &lock(&program.compiler).sources);
 
         for statement in statements.chunks(1) {
-            let interface = self.interface(visit::assigned(statement));
+            let interface = Interface { is_checked: true, ..self.interface(visit::assigned(statement)) };
             let compiled = program.compile(program.lower(statement, &interface)?);
             self.statements += 1;
             let mixed = |seed| BuildHasherDefault::<DefaultHasher>::new().hash_one((seed, self.statements)) as i64;
@@ -161,7 +161,7 @@ impl Session {
 
     fn interface(&self, outputs: Vec<Arc<str>>) -> Interface {
         let inputs = self.variables.iter().map(|(name, value)| (name.clone(), value.type_of())).collect();
-        Interface { inputs, outputs, replaces_files: false }
+        Interface { inputs, outputs, ..Interface::default() }
     }
 
     /// Makes the definitions of a text that has passed its checks those of the session.

@@ -31,6 +31,7 @@ fn the_shell_takes_a_first_script_and_the_options_of_a_run() {
     ended.assert_says(0, &["Statistics"]);
     assert!(ended.stdout.starts_with("6\n") && ended.stdout.lines().count() == 2 && ended.stdout == run().stdout);
     assert!(piped(":doc lm", &[]).printed().contains("icpt"));
+    assert_eq!(piped("quit = 2\nquit\nexit()\nprint('never')", &[]).printed(), "2");
     piped(":nope", &[]).assert_says(1, &["`:help`"]);
 }
 

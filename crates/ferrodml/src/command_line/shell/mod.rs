@@ -47,12 +47,23 @@ pub(super) fn run(job: &Job, first: Option<Source>) -> Result<(), Failure> {
 
 impl Shell<'_> {
     fn needs_more(&self, entry: &str) -> bool {
-        command_in(entry).is_none() && self.session.needs_more(entry)
+        self.command_in(entry).is_none() && self.session.needs_more(entry)
+    }
+
+    /// No statement of DML starts with a colon. The words that people try first need none, unless they are taken.
+    fn command_in<'e>(&self, entry: &'e str) -> Option<&'e str> {
+        let word = entry.trim().trim_end_matches("()");
+        let is_taken = || self.session.variables().chain(self.session.functions()).any(|name| name == word);
+        if matches!(word, "exit" | "quit" | "help") && !is_taken() {
+            Some(word)
+        } else {
+            entry.trim().strip_prefix(':')
+        }
     }
 
     /// Acts on a whole entry, which messages call `name`, and tells whether the shell goes on.
     fn enter(&mut self, name: String, entry: &str) -> ControlFlow<()> {
-        let Some(command) = command_in(entry) else {
+        let Some(command) = self.command_in(entry) else {
             return if entry.trim().is_empty() {
                 ControlFlow::Continue(())
             } else {
@@ -60,7 +71,7 @@ impl Shell<'_> {
             };
         };
         let answer = match command.split_whitespace().collect::<Vec<_>>()[..] {
-            ["quit" | "q"] => return ControlFlow::Break(()),
+            ["quit" | "exit" | "q"] => return ControlFlow::Break(()),
             ["help"] => Ok(HELP.into()),
             ["vars"] => Ok(self.variables()),
             ["doc"] => Ok(manual::index()),
@@ -113,9 +124,4 @@ impl Shell<'_> {
         tell(text);
         ControlFlow::Continue(())
     }
-}
-
-/// No statement of DML starts with a colon.
-fn command_in(entry: &str) -> Option<&str> {
-    entry.trim().strip_prefix(':')
 }
