@@ -12,9 +12,10 @@ pub mod sources;
 use std::sync::Arc;
 
 use bytecode::Executable;
-use ferrodml_ir::{Diagnostic, Program};
+use ferrodml_ir::{Diagnostic, FunctionId, Program};
 use ferrodml_kernels::Error;
 use ferrodml_ops::Type;
+use ferrodml_syntax::FileId;
 use ferrodml_syntax::ast::Statement;
 use lower::Lowering;
 pub use lower::{Interface, ScriptArguments, declared_type, named_constant, visit};
@@ -65,7 +66,25 @@ impl Compiler {
     }
 
     pub fn assemble(&self, optimized: &Optimized) -> Executable {
-        bytecode::assemble(&optimized.program, &optimized.facts, &self.options)
+        let (program, facts) = (&optimized.program, &optimized.facts);
+        if self.may_ask_for_lineage(program) {
+            return bytecode::assemble(program, facts, &Options { traces: true, ..self.options.clone() });
+        }
+        bytecode::assemble(program, facts, &self.options)
+    }
+
+    /// Any function may be called by name, so all of them count.
+    fn may_ask_for_lineage(&self, program: &Program) -> bool {
+        const NAME: &str = "lineage";
+        let mut is_called = false;
+        let texts = self.sources.texts();
+        if texts.iter().any(|file| file.text.contains(NAME)) {
+            program[FunctionId::ENTRY].body.walk(&mut |node| is_called |= node.op.is_builtin(NAME));
+            for definition in (0..texts.len()).flat_map(|file| self.sources.definitions(FileId(file as u32))) {
+                visit::calls(&definition.function.body, &mut |call| is_called |= &*call.function.text == NAME);
+            }
+        }
+        is_called
     }
 
     /// The function that `eval` means by `name` when its first argument has the type `first`.

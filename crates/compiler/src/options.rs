@@ -13,11 +13,14 @@ pub struct Options {
     pub library: Option<PathBuf>,
     /// Plans, fuses and translates even tiny work, where it does not pay, so that tests reach that code quickly.
     pub plans_tiny_work: bool,
+    /// Whether runs keep the lineage of their values, even if the script does not ask for any.
+    pub traces: bool,
 }
 
 impl Options {
     pub fn runs(&self, pass: Pass) -> bool {
-        self.level >= pass.level() && !self.disabled.contains(&pass)
+        let hides_values = self.traces && matches!(pass, Pass::Unbox | Pass::MachineCode);
+        self.level >= pass.level() && !self.disabled.contains(&pass) && !hides_values
     }
 }
 

@@ -61,7 +61,7 @@ spelt_enum! {
 
 impl Format {
     /// The format that the ending of `path` stands for. A last `.gz` is passed over.
-    pub(crate) fn of_ending(path: &Path) -> Option<Self> {
+    pub fn of_ending(path: &Path) -> Option<Self> {
         let path = if is_gzip(path) { Path::new(path.file_stem()?) } else { path };
         Some(match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
             "csv" | "tsv" => Self::Csv,
@@ -74,6 +74,12 @@ impl Format {
             "npy" => Self::Npy,
             _ => return None,
         })
+    }
+
+    /// The format of a write that names none. SystemDS writes text whatever the ending, and scripts read it back as
+    /// text. So only the endings of formats that SystemDS lacks choose one.
+    pub fn default_for(path: &Path) -> Self {
+        Self::of_ending(path).filter(|format| matches!(format, Self::Parquet | Self::Npy)).unwrap_or(Self::Text)
     }
 
     pub(crate) fn is_text(self) -> bool {

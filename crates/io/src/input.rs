@@ -29,8 +29,9 @@ impl Source {
     }
 
     pub fn folder(folder: &Path, label: Option<String>) -> Result<Self> {
-        let is_part =
-            |name: &String| !name.starts_with(['_', '.']) && !name.ends_with(".crc") && !name.ends_with(".mtd");
+        let is_part = |name: &String| {
+            !name.starts_with(['_', '.']) && ![".crc", ".mtd", ".lineage"].iter().any(|ending| name.ends_with(ending))
+        };
         let parts: Vec<_> = names_in(folder)?.into_iter().filter(is_part).map(|name| folder.join(name)).collect();
         let total = parts.iter().filter_map(|part| fs::metadata(part).ok()).map(|metadata| metadata.len()).sum();
         Ok(Self::Folder { parts, progress: Arc::new(Progress::new(Some(total), label)) })

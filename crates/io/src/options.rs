@@ -186,6 +186,8 @@ pub struct WriteOptions {
     pub block_size: usize,
     /// Whether the records of a binary file are compressed.
     pub compress: bool,
+    /// How the value was made, for the file `NAME.lineage`.
+    pub lineage: Option<std::sync::Arc<str>>,
 }
 
 impl Default for WriteOptions {
@@ -199,6 +201,7 @@ impl Default for WriteOptions {
             dataset: None,
             block_size: DEFAULT_BLOCK_SIZE,
             compress: false,
+            lineage: None,
         }
     }
 }

@@ -22,26 +22,26 @@ pub fn write(data: &Data, path: &Path, options: &WriteOptions, context: Context)
         Target::Stored(place) => {
             let staging = Staging::claim(place)?;
             writer.create(data, path, &staging.data_path())?;
+            options.lineage.iter().try_for_each(|text| staging.add_lineage(text))?;
             staging.commit()
         }
     });
     written.map_err(|error| error.within(format_args!("cannot write {}", path.display())))
 }
 
-/// SystemDS writes text whatever the ending, and scripts read it back as text. So only the endings of formats that
-/// SystemDS lacks choose one.
 fn choose_format(data: &Data, path: &Path, options: &WriteOptions, context: Context) -> Format {
-    match (options.format, Format::of_ending(path)) {
-        (Some(format), _) | (None, Some(format @ (Format::Parquet | Format::Npy))) => format,
-        (None, Some(format)) if format != Format::Text && data.data_type() != DataType::Scalar => {
+    options.format.unwrap_or_else(|| {
+        let default = Format::default_for(path);
+        if let Some(format) = Format::of_ending(path).filter(|&format| format != default)
+            && data.data_type() != DataType::Scalar
+        {
             let path = path.display();
             (context.warn)(&format!(
                 "{path} is written in the default format, text; pass `format=\"{format}\"` for {format}"
             ));
-            Format::Text
         }
-        (None, _) => Format::Text,
-    }
+        default
+    })
 }
 
 struct Writer<'a> {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use ferrodml_kernels::{Pool, Result};
 
-use crate::{List, Maker, Store, Value};
+use crate::{LineageMode, List, Maker, Store, Value};
 
 /// What a builtin may ask of the run that calls it.
 pub trait Host: Sync {
@@ -29,6 +29,11 @@ pub trait Host: Sync {
     /// The seed for a draw that the script gave none.
     fn fresh_seed(&self) -> i64;
 
+    /// The trace that the `write` at hand is to store beside its value.
+    fn lineage_to_store(&self) -> Option<Arc<str>> {
+        None
+    }
+
     /// Nanoseconds since the run began.
     fn clock(&self) -> i64;
 
@@ -51,10 +56,12 @@ pub struct Settings {
     pub compress_binary: bool,
     /// Whether long reads may draw progress on standard error.
     pub show_progress: bool,
+    /// The modes of `-lineage`, if that is on. `write` then stores the trace of its value.
+    pub lineage: Option<Vec<LineageMode>>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { block_size: 1000, compress_binary: false, show_progress: false }
+        Self { block_size: 1000, compress_binary: false, show_progress: false, lineage: None }
     }
 }

@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex};
 use ferrodml_compiler::bytecode::Executable;
 use ferrodml_compiler::sources::Definition;
 use ferrodml_ir::{Diagnostic, FunctionId, Site};
+use ferrodml_kernels::error;
 use ferrodml_ops::{List, Type, Value};
 use ferrodml_syntax::Span;
 use ferrodml_syntax::ast::DeclaredType;
 
 use crate::interpreter::{Context, Outcome};
+use crate::lineage::Tracer;
 use crate::lock;
 use crate::operation::at;
 
@@ -33,6 +35,12 @@ impl Context<'_> {
         spread: bool,
         site: &Site,
     ) -> Outcome<List> {
+        if self.is_replay() {
+            return Err(at(site)(error!(
+                Unsupported,
+                "a replay calls no DML function, but the trace asks for `{name}`"
+            )));
+        }
         let first = match arguments.first() {
             Some((_, Value::List(list))) => list.items.first().map_or(Type::MATRIX, Value::type_of),
             first => first.map_or(Type::MATRIX, |(_, value)| value.type_of()),
@@ -43,13 +51,17 @@ impl Context<'_> {
             && spread
             && !takes_one_list
         {
+            self.tracer.inspect(|tracer| tracer.spread(list.items.len()));
             let names = list.names.iter().flatten().cloned().map(Some).chain(std::iter::repeat(None));
             arguments = names.zip(list.items.iter().cloned()).collect();
         }
         let (names, mut values) = arguments.into_iter().unzip();
         let header = callee.function.name.span;
         let outcome = self.program(&callee, names).and_then(|executable| {
-            let context = Context { executable: &executable, ..self.deeper().map_err(at(site))? };
+            // Only `eval` spreads, and only its arguments are values of the script.
+            let own_tracer = self.tracer.filter(|_| !spread).map(Tracer::for_callback);
+            let tracer = own_tracer.as_ref().or(self.tracer);
+            let context = Context { executable: &executable, tracer, ..self.deeper().map_err(at(site))? };
             context.call(FunctionId::ENTRY, &mut values)
         });
         outcome.map_err(|failure| relocated(failure, header, site))?;

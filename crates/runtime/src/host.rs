@@ -69,6 +69,10 @@ impl Host for BuiltinHost<'_> {
         self.context.seeds.next()
     }
 
+    fn lineage_to_store(&self) -> Option<Arc<str>> {
+        self.context.tracer?.stored_text()
+    }
+
     fn clock(&self) -> i64 {
         self.context.run.start.elapsed().as_nanos() as i64
     }

@@ -9,6 +9,7 @@ use ferrodml_ops::{Value, arithmetic};
 
 use crate::Run;
 use crate::frame::Frame;
+use crate::lineage::Tracer;
 use crate::parfor::Echo;
 use crate::seeds::Seeds;
 
@@ -25,6 +26,8 @@ pub(crate) struct Context<'a> {
     /// How many workers of `parfor` loops run side by side here.
     pub workers: usize,
     pub echo: Option<&'a Echo<'a>>,
+    /// In a run that keeps lineage. It must see each call and each round of a loop run.
+    pub tracer: Option<&'a Tracer<'a>>,
 }
 
 impl Context<'_> {
@@ -33,8 +36,10 @@ impl Context<'_> {
         let code = &self.executable.functions[function.index()];
         let mut frame = Frame::new(code);
         code.params.iter().zip(values.drain(..)).for_each(|(&place, value)| frame.write(place, value));
+        self.tracer.inspect(|tracer| tracer.enter_call(code));
         self.interpret(code, &mut frame, 0)?;
         values.extend(code.results.iter().map(|&result| frame.read(code, result)));
+        self.tracer.inspect(|tracer| tracer.leave_call(code, values));
         Ok(())
     }
 
@@ -59,7 +64,11 @@ impl Context<'_> {
         if self.expose_cells(frame, code.instructions[address]).map_err(crate::operation::at(&operation.site))? {
             return Ok(address);
         }
-        self.operate(code, frame, operation).map(|()| address + 1)
+        match self.tracer {
+            None => self.operate(code, frame, operation)?,
+            Some(tracer) => self.operate_traced(tracer, code, frame, operation)?,
+        }
+        Ok(address + 1)
     }
 }
 

@@ -8,6 +8,7 @@ mod group;
 mod holding;
 mod host;
 mod interpreter;
+mod lineage;
 mod operation;
 mod parfor;
 mod placement;
@@ -120,8 +121,13 @@ impl<'a> Run<'a> {
         seed: Option<i64>,
         values: &mut Vec<Value>,
     ) -> Result<(), Box<Diagnostic>> {
-        let context = Context { run: self, executable, seeds: &Seeds::new(seed), depth: 0, workers: 1, echo: None };
-        context.call(FunctionId::ENTRY, values)
+        let tracer = lineage::Tracer::for_run(executable, values);
+        Context { tracer: tracer.as_ref(), ..self.context(executable, &Seeds::new(seed)) }
+            .call(FunctionId::ENTRY, values)
+    }
+
+    fn context<'c>(&'c self, executable: &'c Executable, seeds: &'c Seeds) -> Context<'c> {
+        Context { run: self, executable, seeds, depth: 0, workers: 1, echo: None, tracer: None }
     }
 
     #[inline]

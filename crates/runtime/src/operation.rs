@@ -48,7 +48,7 @@ impl Context<'_> {
     fn act(&self, code: &Code, frame: &Frame, operation: &Operation, values: &mut Vec<Value>) -> Outcome {
         let site = &operation.site;
         let result = match &operation.action {
-            Action::Transfer => return Ok(()),
+            Action::Transfer | Action::Mark(_) => return Ok(()),
             Action::Call(callee) => {
                 let name = &self.executable.functions[callee.index()].name;
                 let outcome = self.deeper().map_err(at(site))?.call(*callee, values);

@@ -3,7 +3,7 @@
 use ferrodml_ir::{Node, Op, Site, ValueId};
 
 use super::emit::{Dying, Emitter};
-use super::{Action, Address, Instruction, Operand, Place, ScalarLoop, Word};
+use super::{Action, Address, Instruction, Mark, Operand, Place, ScalarLoop, Word};
 
 impl Emitter<'_> {
     pub fn branch(&mut self, node: &Node, dying: &Dying) {
@@ -40,6 +40,8 @@ impl Emitter<'_> {
         let state = (!matches!(node.op, Op::Loop)).then(|| self.range(node));
         let (places, spent) = self.enter(node, dying);
         self.kept.push(Vec::new());
+        let merges = if let Op::ParFor(merges) = &node.op { Some(merges.clone()) } else { None };
+        self.mark(Mark::Enter { index: state, merges }, &places, site);
         let skip = state.map(|state| {
             self.put(body.params[0], Place::Int(state));
             self.emit(if matches!(node.op, Op::For) {
@@ -54,6 +56,7 @@ impl Emitter<'_> {
         let dying = self.region(body, params);
         let test = state.is_none().then(|| self.own_truth(body.results[0], site));
         self.transfer(&self.operands(results, &dying), &places, site);
+        self.mark(Mark::EndRound, &[], site);
         self.emit(match (&node.op, state, test) {
             (Op::For, Some(state), _) => Instruction::Next { state, to: start },
             (_, _, Some(test)) => Instruction::JumpIf { test, to: start },
@@ -67,7 +70,14 @@ impl Emitter<'_> {
                 range.chain(places.iter().copied()).map(|place| Operand { place, is_last: true }).collect();
             self.run(Action::ParFor { body: start, index: state, merges: merges.clone() }, &args, &places, site);
         }
+        self.mark(Mark::Leave, &[], site);
         self.leave(node, &places, spent);
+    }
+
+    fn mark(&mut self, mark: Mark, places: &[Place], site: &Site) {
+        if self.options.traces {
+            self.run(Action::Mark(mark), &[], places, site);
+        }
     }
 
     /// If the loop that has just been emitted can become machine code, makes each of its rounds pass `entry`.

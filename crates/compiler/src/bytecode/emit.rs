@@ -1,6 +1,6 @@
 //! From the IR to instructions: giving each value a place, and finding its last use.
 
-use ferrodml_ir::{Function, Node, Op, Program, Region, Site, ValueId};
+use ferrodml_ir::{Function, FunctionId, Node, Op, Program, Region, Site, ValueId};
 use ferrodml_ops::{Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,7 +12,10 @@ use crate::plan::Group;
 /// `facts` has a table for each function, which is empty at level 0.
 pub(crate) fn assemble(program: &Program, facts: &[Table], options: &Options) -> Executable {
     let code = |(function, facts): (&Function, &Table)| Emitter::new(function, facts, options).function();
-    Executable { functions: program.functions.iter().zip(facts).map(code).collect() }
+    let entry = &program[FunctionId::ENTRY];
+    let inputs = entry.body.params.iter().map(|&param| entry.value_name(param).cloned().unwrap_or_default());
+    let functions = program.functions.iter().zip(facts).map(code).collect();
+    Executable { functions, traced_inputs: options.traces.then(|| inputs.collect()) }
 }
 
 /// The values whose last use is in the node at hand.
@@ -253,7 +256,7 @@ impl<'a> Emitter<'a> {
         let staying: FxHashSet<_> =
             from.iter().zip(to).filter(|(from, to)| from.place == **to).map(|(_, to)| *to).collect();
         let is_tangled = moves.iter().any(|(from, to)| sources.contains(to) || staying.contains(&from.place));
-        if is_tangled {
+        if is_tangled || (self.options.traces && !moves.is_empty()) {
             return self.run(Action::Transfer, from, to, site);
         }
         for (from, to) in moves {

@@ -19,10 +19,13 @@ pub use native::ScalarLoop;
 
 use crate::plan::Group;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Executable {
     /// By [`FunctionId`].
     pub functions: Vec<Code>,
+    /// If runs keep the lineage of their values, the names of the entry's parameters. Every value then moves by an
+    /// [`Operation`], and loops have their [`Mark`]s.
+    pub traced_inputs: Option<Vec<Arc<str>>>,
 }
 
 #[derive(Debug, Default)]
@@ -90,6 +93,19 @@ pub enum Action {
         index: Word,
         merges: Arc<[Merge]>,
     },
+    /// Does nothing but tell the tracer where a loop is.
+    Mark(Mark),
+}
+
+#[derive(Debug)]
+pub enum Mark {
+    /// The outs are the places of the carried values. The index is the first of the words of an [`Action::Range`].
+    Enter {
+        index: Option<Word>,
+        merges: Option<Arc<[Merge]>>,
+    },
+    EndRound,
+    Leave,
 }
 
 #[derive(Clone, Copy, Debug)]

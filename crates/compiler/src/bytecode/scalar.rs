@@ -12,6 +12,9 @@ impl Emitter<'_> {
     /// May emit conversions that the instruction needs.
     pub fn on_words(&mut self, node: &Node, args: &[Operand], outs: &[Place]) -> Option<Instruction> {
         use Place::{Bool, Double, Int, Slot};
+        if self.options.traces {
+            return None;
+        }
         let mut places: smallvec::SmallVec<[_; 4]> = args.iter().map(|arg| arg.place).collect();
         // Beside a double, or in an operator that gives one, any number counts as a double.
         let gives_double = matches!(outs, [Double(_)]) || places.iter().any(|place| matches!(place, Double(_)));

@@ -114,11 +114,31 @@ impl Group {
         &self.members[step.origin].site
     }
 
+    /// Each primitive with its operands. Values are numbered with the inputs first, and then the members.
+    pub fn members(&self) -> impl Iterator<Item = (Primitive, &[usize])> {
+        self.members.iter().map(|member| (member.primitive, &member.args[..]))
+    }
+
+    /// The numbers of the values that the group gives.
+    pub fn outputs(&self) -> &[usize] {
+        &self.outputs
+    }
+
+    /// Whether the plan for these inputs may round otherwise than the members would one by one.
+    pub fn may_reorder(&self, inputs: &[Value]) -> bool {
+        let Tuning { sums, chains, sampling, fusion, .. } = self.tuning;
+        (sums || chains || sampling || fusion) && !self.is_surely_small(inputs)
+    }
+
+    fn is_surely_small(&self, inputs: &[Value]) -> bool {
+        let longest = inputs.iter().filter_map(Value::shape).map(|shape| shape.rows.max(shape.cols)).max().unwrap_or(0);
+        longest * longest < self.tuning.fewest_cells
+    }
+
     /// The plan for these inputs. Only with `may_assume` does it rely on what a [`Task::Require`] step has to check.
     pub fn plan(&self, inputs: &[Value], may_assume: bool) -> (Arc<Plan>, Freshness) {
         let written = || (self.written.clone(), Freshness::Known);
-        let longest = inputs.iter().filter_map(Value::shape).map(|shape| shape.rows.max(shape.cols)).max().unwrap_or(0);
-        if longest * longest < self.tuning.fewest_cells {
+        if self.is_surely_small(inputs) {
             return written();
         }
         let Some(kinds) = inputs.iter().map(Kind::of).collect() else { return written() };

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::str::FromStr;
 
-use ferrodml_ops::closest;
+use ferrodml_ops::{LineageMode, closest};
 
 use super::Failure;
 use super::job::Job;
@@ -17,9 +17,8 @@ const EXPLAIN_LEVELS: [&str; 6] =
     ["hops", "runtime", "recompile_hops", "recompile_runtime", "codegen", "codegen_recompile"];
 
 /// SystemDS's flags for what ferrodml does not have.
-const REFUSED: [(&[&str], &str); 6] = [
+const REFUSED: [(&[&str], &str); 5] = [
     (&["-gpu"], "running on a GPU"),
-    (&["-lineage"], "lineage tracing and reuse"),
     (&["-ooc", "-oocStats", "-oocLogEvents"], "out-of-core execution"),
     (
         &[
@@ -44,6 +43,7 @@ pub(super) enum Command {
     Run(Box<Source>, Box<Job>),
     Check(Box<Source>, Box<Job>),
     Shell(Option<Box<Source>>, Box<Job>),
+    Replay { trace: String, output: Option<String>, job: Box<Job> },
 }
 
 pub(super) enum Topic {
@@ -88,6 +88,7 @@ impl Parser {
                 "--version" | "-V" => return Ok(Command::Version),
                 "-clean" => return Ok(Command::Clean),
                 "doc" if is_first => return self.doc(),
+                "replay" if is_first => return self.replay(),
                 "check" if is_first => self.verb = Verb::Check,
                 "repl" if is_first => self.verb = Verb::Shell,
                 _ if is_flag(&word) => self.flag(&word)?,
@@ -112,6 +113,23 @@ impl Parser {
             [name] => Topic::Named(name.clone()),
             _ => return Err("`doc` takes one name".into()),
         }))
+    }
+
+    fn replay(mut self) -> Result<Command, String> {
+        let (mut traces, mut output) = (Vec::new(), None);
+        while let Some(word) = self.words.pop_front() {
+            match word.as_str() {
+                "-help" | "--help" | "-h" => return Ok(Command::Help),
+                "--output" => output = Some(self.words.pop_front().ok_or("`--output` needs a value")?),
+                _ if let Some(path) = word.strip_prefix("--output=") => output = Some(path.into()),
+                _ if is_flag(&word) => self.flag(&word)?,
+                _ => traces.push(word),
+            }
+        }
+        match (<[_; 1]>::try_from(traces), self.script) {
+            (Ok([trace]), None) => Ok(Command::Replay { trace, output, job: Box::new(self.job) }),
+            _ => Err("`replay` takes one trace: run `ferrodml replay FILE.lineage`".into()),
+        }
     }
 
     fn flag(&mut self, word: &str) -> Result<(), String> {
@@ -167,6 +185,14 @@ impl Parser {
                     ));
                 }
                 self.job.explain = Some(Explain::Text);
+            }
+            "-lineage" => {
+                let has_script = self.script.is_some();
+                let is_mode = |word: &mut String| {
+                    !is_flag(word) && !word.contains('=') && (has_script || word.parse::<LineageMode>().is_ok())
+                };
+                let modes: Vec<_> = std::iter::from_fn(|| self.words.pop_front_if(is_mode)).collect();
+                self.job.set(EngineBuilder::lineage, modes);
             }
             "-stats" => {
                 let rows = self.words.pop_front_if(|word| word.parse::<usize>().is_ok());

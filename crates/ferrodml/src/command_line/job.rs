@@ -48,6 +48,13 @@ impl Job {
         Ok(())
     }
 
+    pub fn replay(&self, trace: &str, output: Option<&str>) -> Result<(), Failure> {
+        match self.engine()?.replay(trace, output, RunOptions::new()) {
+            Err(error) if error.kind() != ErrorKind::OutputClosed => Err(self.failure(&error)),
+            _ => Ok(()),
+        }
+    }
+
     pub fn engine(&self) -> Result<Engine, Failure> {
         let mut builder = self.engine.clone().progress(std::io::stderr().is_terminal());
         let default = Some(Path::new(DEFAULT_CONFIGURATION)).filter(|file| file.is_file());

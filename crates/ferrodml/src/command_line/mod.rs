@@ -54,6 +54,7 @@ fn perform(command: Command) -> Result<(), Failure> {
         Command::Run(source, job) => job.run(*source),
         Command::Shell(first, job) => shell::run(&job, first.map(|first| *first)),
         Command::Check(source, job) => job.check(*source),
+        Command::Replay { trace, output, job } => job.replay(&trace, output.as_deref()),
     }
 }
 

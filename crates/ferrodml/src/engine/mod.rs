@@ -2,6 +2,7 @@
 
 mod builder;
 mod config;
+mod replay;
 mod threads;
 
 use std::fmt;

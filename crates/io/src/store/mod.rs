@@ -13,7 +13,11 @@
 //!
 //! So `NAME` and `NAME.mtd` are right whenever they exist, also for programs that know no journal. What is missing is
 //! in the journal, where the presence of `new` tells whether step 4 has happened.
+//!
+//! An old `NAME.lineage` is removed before step 1, and a new one comes after step 5. So it may be missing, but is never
+//! that of another value.
 
+mod lineage;
 mod lock;
 mod ownership;
 mod snapshot;
@@ -24,12 +28,14 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+pub use lineage::{LINEAGE_MARK, lineage_folder};
 pub use snapshot::{Content, Snapshot};
 pub use staging::Staging;
-pub use target::Target;
+pub use target::{Target, local_path};
 
 const NEW: &str = "new";
 const NEW_MTD: &str = "new.mtd";
+const NEW_LINEAGE: &str = "new.lineage";
 const OLD: &str = "old";
 const OLD_MTD: &str = "old.mtd";
 

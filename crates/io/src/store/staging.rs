@@ -2,15 +2,15 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use ferrodml_kernels::Result;
+use ferrodml_kernels::{Result, bail};
 
 use super::lock::Lock;
 use super::ownership::check_replaceable;
 use super::target::{Place, folder_of};
-use super::{NEW, NEW_MTD, OLD, OLD_MTD, is_taken, with_ending, with_mtd_ending};
+use super::{NEW, NEW_LINEAGE, NEW_MTD, OLD, OLD_MTD, is_taken, with_ending, with_mtd_ending};
 use crate::fault::from_io;
 
 /// Is deleted on drop, with all that the write has replaced.
@@ -67,6 +67,15 @@ impl Staging {
         self.folder.join(NEW)
     }
 
+    /// Gives the new value its trace.
+    pub fn add_lineage(&self, text: &str) -> Result<()> {
+        if self.place.lineage().is_dir() {
+            bail!(File, "{} is a folder, so the trace cannot be written", self.place.lineage().display());
+        }
+        let mut file = fs::File::create_new(self.folder.join(NEW_LINEAGE)).map_err(from_io)?;
+        file.write_all(text.as_bytes()).and_then(|()| file.sync_data()).map_err(from_io)
+    }
+
     pub fn commit(self) -> Result<()> {
         let _others_wait = Lock::exclusive(self.place.folder())?;
         check_replaceable(&self.place)?;
@@ -101,6 +110,10 @@ impl Staging {
         let names = [Some(&data), self.place.link.as_ref()].into_iter().flatten();
         let checksums = names.flat_map(|path| [checksum_of(path), checksum_of(&with_mtd_ending(path))]);
         let mut steps: Vec<_> = checksums.filter(|path| path.is_file()).map(Step::Remove).collect();
+        let gets_lineage = is_taken(&self.folder.join(NEW_LINEAGE));
+        if self.place.has_lineage() || (gets_lineage && is_taken(&self.place.lineage())) {
+            steps.push(Step::Remove(self.place.lineage()));
+        }
         let mut has_mtd = is_taken(&mtd);
         // A `.mtd` file beside a link would outlive the data that it describes.
         if let Some(beside_link) = self.place.link.as_deref().map(with_mtd_ending).filter(|path| is_taken(path)) {
@@ -127,13 +140,18 @@ impl Staging {
         if is_taken(&self.folder.join(NEW_MTD)) {
             steps.push(Step::Rename(journal.join(NEW_MTD), mtd));
         }
+        if gets_lineage {
+            steps.push(Step::Rename(journal.join(NEW_LINEAGE), self.place.lineage()));
+        }
         steps.push(Step::Rename(journal, self.folder.clone()));
         Ok(steps)
     }
 
     /// A file that was private stays so.
     fn keep_permissions(&self) -> io::Result<()> {
-        for (old, new) in [(self.place.data.clone(), self.data_path()), (self.place.mtd(), self.folder.join(NEW_MTD))] {
+        let data = &self.place.data;
+        for (old, new) in [(data, NEW), (&self.place.mtd(), NEW_MTD), (data, NEW_LINEAGE)] {
+            let new = self.folder.join(new);
             if let (Ok(was), Ok(is)) = (old.metadata(), new.metadata())
                 && was.is_file()
                 && is.is_file()

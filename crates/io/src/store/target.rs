@@ -20,7 +20,7 @@ pub enum Target {
 
 impl Target {
     pub fn of(path: &Path) -> Result<Self> {
-        let given: PathBuf = local(path)?.components().collect();
+        let given: PathBuf = local_path(path)?.components().collect();
         let mut data = given.clone();
         for _ in 0..MOST_LINKS {
             // `/dev/stdout` may lead to a plain file, which the shell has open and which must not be replaced.
@@ -42,7 +42,7 @@ impl Target {
 }
 
 /// The path without a `file:` before it. Other schemes would quietly become folders named `hdfs:` or the like.
-fn local(path: &Path) -> Result<&Path> {
+pub fn local_path(path: &Path) -> Result<&Path> {
     let Some(text) = path.to_str() else { return Ok(path) };
     if let Some(rest) = text.strip_prefix("file://").or_else(|| text.strip_prefix("file:")) {
         return Ok(Path::new(rest));

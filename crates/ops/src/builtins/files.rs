@@ -137,6 +137,7 @@ fn write(call: &mut Call) -> Result<Results> {
         dataset: call.optional(7, Call::text)?.map(Into::into),
         block_size: block_size.unwrap_or(settings.block_size),
         compress: settings.compress_binary,
+        lineage: call.host.lineage_to_store(),
     };
     let (data, path) = (to_data(&call.args[0], 0)?, Path::new(call.text(1)?));
     with_context(call, |context| ferrodml_io::write(&data, path, &options, context))?;

@@ -11,8 +11,8 @@ pub static PRODUCT_DIAGONAL: Builtin = Builtin {
         &[
             Param::required("A"),
             Param::required("B"),
-            Param::required("t(A)"),
-            Param::required("t(B)"),
+            Param::required("transposeA"),
+            Param::required("transposeB"),
             Param::required("trace"),
         ],
         "The diagonal of a product, or its sum.",

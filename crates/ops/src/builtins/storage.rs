@@ -1,9 +1,9 @@
-//! Builtins about how and where a matrix is kept, and the names that SystemDS has and ferrodml refuses.
+//! Builtins about how a value is kept and was made, and the names that SystemDS has and ferrodml refuses.
 
 use ferrodml_frames::convert;
 use ferrodml_frames::transform::{self, Spec};
 use ferrodml_kernels::cellwise::{self, Operand};
-use ferrodml_kernels::{BinaryOp, MAX_EXTENT, Result, Shape, UnaryOp, bail, truncate};
+use ferrodml_kernels::{BinaryOp, MAX_EXTENT, Result, Shape, UnaryOp, bail, error, truncate};
 use smallvec::smallvec;
 
 use crate::{Access, Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
@@ -47,7 +47,23 @@ pub const BUILTINS: &[Builtin] = &[
         run: quantize,
     },
     refused("federated", "Not supported: a matrix whose parts stay at other sites."),
-    refused("lineage", "Not supported: the text of the internal instructions that made a value."),
+    Builtin {
+        signature: Signature::new(
+            "lineage",
+            &[Param::required("X")],
+            "How a value was made, as text: the operators, literals, drawn seeds and input files that it depends on. \
+             `ferrodml replay` computes the value again from that text. A script that calls this traces all its \
+             values, which slows loops over scalars.",
+        )
+        .accessing(|_| Access::Handles),
+        effects: Effects::pure,
+        facts: |_| one(Facts::of_type(Type::STRING)),
+        // A run that traces answers the call itself.
+        run: |_| {
+            Err(error!(Unsupported, "this run keeps no lineage, since it began before this call of `lineage` was loaded")
+                .with_help("pass `-lineage`, or `source` the module at the top of the script"))
+        },
+    },
     refused("autoDiff", "Not supported: gradients that are derived from the text of `lineage`."),
     refused("interQuantile", "Not supported, nor does it run in SystemDS. See `quantile` and `interQuartileMean`."),
     refused("range", "Not supported, nor does it run in SystemDS. See `min` and `max`."),

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use ferrodml_kernels::{Matrix, Pool, Result, bail, number_text};
 pub use format::format;
 
-use self::buffer::TextBuffer;
+pub use self::buffer::TextBuffer;
 use crate::{Value, frame_access};
 
 /// The printed form of a scalar.

@@ -17,6 +17,7 @@ use rayon::prelude::*;
 
 use crate::frame::Frame;
 use crate::interpreter::{Context, Outcome};
+use crate::lineage::Tracer;
 use crate::lock;
 use crate::operation::at;
 
@@ -124,7 +125,8 @@ impl ParFor<'_> {
 
     /// Takes tasks until none is left, and gives this worker's version of the carried values.
     fn work(&self, team: &Team) -> Vec<Value> {
-        let mut frame = self.frame.clone();
+        let (mut frame, tracer) = (self.frame.clone(), self.context.tracer.map(Tracer::for_worker));
+        let worker = ParFor { context: Context { tracer: tracer.as_ref(), ..self.context }, ..*self };
         self.places.iter().zip(team.originals).for_each(|(&place, original)| frame.write(place, original.clone()));
         loop {
             let task = if self.makes_room(team) { u64::MAX } else { team.next_task.fetch_add(1, Relaxed) };
@@ -132,7 +134,7 @@ impl ParFor<'_> {
             if round >= team.end.load(Relaxed) {
                 return self.places.iter().map(|&place| self.take(&mut frame, place)).collect();
             }
-            if let Err(failure) = self.run_task(team, task, &mut round, &mut frame) {
+            if let Err(failure) = worker.run_task(team, task, &mut round, &mut frame) {
                 let mut earliest = lock(&team.failure);
                 if team.end.fetch_min(round, Relaxed) > round || earliest.is_none() {
                     *earliest = Some((round, failure));
@@ -160,6 +162,7 @@ impl ParFor<'_> {
         while *round < team.end.load(Relaxed) {
             let seeds = self.context.seeds.for_iteration(*round);
             frame.words[self.index as usize] = team.range.index(*round) as u64;
+            self.context.tracer.inspect(|tracer| tracer.begin_parallel_round(*round, team.task_rounds, &seeds));
             let echo = Echo::new(team.shown_before.get(round).copied().unwrap_or(0), self.context.echo);
             let workers = self.context.workers.saturating_mul(team.workers).min(rayon::current_num_threads());
             let context = Context { seeds: &seeds, echo: Some(&echo), workers, ..self.context };
