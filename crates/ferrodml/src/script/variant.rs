@@ -53,6 +53,8 @@ pub(super) fn size_of(inputs: &[Value]) -> usize {
         Value::String(text) => text.len(),
         Value::Matrix(matrix) => matrix.shape().cells(),
         Value::Frame(frame) => frame.shape().cells(),
+        // A whole number may be the size of something that the script makes.
+        _ if let Some(number) = value.number().filter(|number| number.fract() == 0.0) => number.abs() as usize,
         _ if value.is_scalar() => 1,
         _ => usize::MAX,
     };

@@ -127,6 +127,19 @@ impl Column {
         ColumnType::from_inner(self.cells.kind())
     }
 
+    /// What a column of the metadata from `transformencode` holds beside its cells: the number of categories or bins,
+    /// and what stands in for a missing value. A copy of that frame needs both to encode in the same way.
+    pub fn encoding(&self) -> (Option<usize>, Option<&str>) {
+        (self.cells.metadata.distinct, self.cells.metadata.replacement.as_deref())
+    }
+
+    /// The column with this [`encoding`](Self::encoding).
+    #[must_use]
+    pub fn with_encoding(mut self, categories: Option<usize>, stand_in: Option<&str>) -> Self {
+        self.cells.metadata = inner::Metadata { distinct: categories, replacement: stand_in.map(Arc::from) };
+        self
+    }
+
     /// The cells, from top to bottom.
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> + Clone {
         self.cells.cells().map(Cell::from_inner)

@@ -72,7 +72,11 @@ impl Matrix {
     pub fn into_vec(self) -> Result<Vec<f64>> {
         match self.0 {
             Inner::Dense(dense) => Ok(dense.into_vec()),
-            Inner::Sparse(sparse) => sparse.to_dense(&callers_pool()).map(Dense::into_vec).map_err(Error::plain),
+            Inner::Sparse(sparse) => {
+                // A parallel kernel would use rayon's global threads, which hang after a `fork`.
+                let expand = |cells: &mut [f64]| sparse.expand_rows(0..sparse.rows(), cells);
+                Dense::written(&callers_pool(), sparse.shape(), expand).map(Dense::into_vec).map_err(Error::plain)
+            }
         }
     }
 }

@@ -99,6 +99,11 @@ impl Value {
         if let Self::Matrix(matrix) = self { Some(matrix) } else { None }
     }
 
+    /// Whether both are clones of one value, or equal scalars of one type. No cells are compared.
+    pub fn is_clone_of(&self, other: &Self) -> bool {
+        self.clone().into_inner().is_same(&other.clone().into_inner())
+    }
+
     pub(crate) fn from_inner(value: Inner) -> Self {
         match value {
             Inner::Int(int) => Self::Int(int),
