@@ -5,9 +5,24 @@
 {'total': 10.0}
 """
 
+from typing import Any
+
 from ferrodml._errors import Error, ScriptWarning
 from ferrodml._functions import Function, Parameter, functions
+from ferrodml._native import VERSION as _VERSION
 from ferrodml._script import Script, compile, run
 from ferrodml._settings import Settings
 
 __all__ = ["Error", "Function", "Parameter", "Script", "ScriptWarning", "Settings", "compile", "functions", "run"]
+__version__ = _VERSION
+
+# Tracebacks and pickles then use the public names.
+for _public in (Error, Function, Parameter, Script, ScriptWarning):
+    _public.__module__ = __name__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext ferrodml` calls this, to add the `%%dml` magic."""
+    from ferrodml._magic import DML
+
+    shell.register_magics(DML)

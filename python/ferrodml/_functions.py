@@ -3,13 +3,15 @@
 import os
 from typing import NamedTuple
 
+from ferrodml import _settings
+
 
 class Parameter(NamedTuple):
     """A parameter or a result of a DML function."""
 
     name: str
     type: str
-    """As the function declares it, such as `Matrix[Double]` or `int`."""
+    """`matrix`, `frame`, `list`, `int`, `double`, `boolean`, `string`, or `scalar` for any of the last four."""
     default: str | None
     """A DML expression, or `None` if the argument is required."""
 
@@ -24,5 +26,12 @@ class Function(NamedTuple):
 
 
 def functions(file: str | os.PathLike[str] | None = None) -> dict[str, Function]:
-    """The functions of the bundled library by name, or those of `file`, which is found as `source()` finds it."""
-    raise NotImplementedError
+    """The functions of the bundled library by name, or those of `file`, which is found as `source()` finds it.
+
+    Of a function that has one form for matrices and another for frames, it gives the first.
+    """
+    found: dict[str, Function] = {}
+    for name, parameters, results, doc in _settings.engine().functions(None if file is None else os.fspath(file)):
+        function = Function(name, tuple(map(Parameter._make, parameters)), tuple(map(Parameter._make, results)), doc)
+        found.setdefault(name, function)
+    return found

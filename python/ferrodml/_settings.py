@@ -1,13 +1,56 @@
-"""The settings of an engine."""
+"""The settings of an engine, and the engines that are kept for them."""
 
+import atexit
+import functools
 import os
-from typing import TypedDict
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+from ferrodml import _native
 
 
 class Settings(TypedDict, total=False):
-    """The keywords of `run` and `compile` that choose the engine. Scripts with equal settings share one."""
+    """The keywords of `run` and `compile` that choose the engine. Scripts with equal settings share one.
+
+    `None` stands for the default.
+    """
 
     threads: int | None
-    """By default, one for each core."""
+    """How many a run uses. By default, one for each core."""
     library: str | os.PathLike[str] | None
     """The `scripts` folder of a SystemDS installation, whose functions then come before the bundled ones."""
+    optimization: int | None
+    """0 runs a script as it is written, 1 plans memory, and 2, the default, also rewrites and fuses."""
+
+
+_FOLDERS = {"library"}
+
+forks = 0
+"""How many forks lie between the first process and this one. An engine serves only the process that made it."""
+
+
+def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that are not defaults, in a form that means the same in any working directory."""
+    for name in settings.keys() - Settings.__annotations__.keys():
+        raise TypeError(
+            f"`{name}` is neither a parameter nor one of the settings: {', '.join(Settings.__annotations__)}"
+        )
+    given = {name: value for name, value in sorted(settings.items()) if value is not None}
+    return {name: os.path.abspath(value) if name in _FOLDERS else value for name, value in given.items()}
+
+
+@functools.lru_cache(maxsize=8, typed=True)
+def engine(**settings: Any) -> _native.Engine:
+    """The engine for `checked` settings. Keeping it keeps its threads, its buffers and its results for reuse."""
+    return _native.Engine(list(settings.items()))
+
+
+def _note_fork() -> None:
+    global forks
+    forks += 1
+    engine.cache_clear()
+
+
+os.register_at_fork(after_in_child=_note_fork)
+# An engine removes its files when it is dropped.
+atexit.register(engine.cache_clear)

@@ -1,0 +1,89 @@
+"""The columns of a frame on their way to and from the engine, whichever library holds the table."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ferrodml._errors import within
+
+Mask = NDArray[np.bool_]
+Cells = tuple[NDArray[Any] | list[str | None], Mask | None]
+"""Numbers or booleans with a mask of the missing ones, or else text in which `None` is missing."""
+Encoding = tuple[int | None, str | None]
+"""What the metadata from `transformencode` holds beside its cells: a count of categories, and a stand-in for gaps."""
+Column = tuple[str, Cells, Encoding]
+
+NO_ENCODING: Encoding = (None, None)
+ENCODING_KEY = "ferrodml.encoding.1"
+"""Where a table keeps encodings. Users store such tables, so another layout needs another key."""
+
+_NUMBERS = (int, float, decimal.Decimal, np.integer, np.floating, np.bool_)
+_TIMES = (datetime.date, datetime.time)
+
+
+def named(columns: Iterable[tuple[str, Any, Encoding]], convert: Callable[[Any], Cells]) -> list[Column]:
+    """Converts each column, and names the one that fails."""
+    converted = []
+    for name, column, encoding in columns:
+        try:
+            converted.append((name, convert(column), encoding))
+        except (TypeError, ValueError) as error:
+            raise within(f"column `{name}`", error) from None
+    return converted
+
+
+def numbers(values: NDArray[Any], missing: Mask | None = None) -> Cells:
+    """Numbers of any type as the narrowest column type that holds them. A duration counts its seconds."""
+    kind, size = values.dtype.kind, values.dtype.itemsize
+    wide: type[np.generic]
+    if kind == "m":
+        values, wide = values / np.timedelta64(1, "s"), np.float64
+    elif kind == "b":
+        wide = np.bool_
+    elif kind == "f":
+        wide = np.float32 if size <= 4 else np.float64
+    elif kind in "iu":
+        wide = np.int32 if np.can_cast(values.dtype, np.int32) else np.int64
+        if kind == "u" and (largest := int(values.max(initial=0))) >= 2**63:
+            raise ValueError(f"{largest} is beyond DML's signed 64 bits; convert the column to floats or text")
+    else:
+        raise TypeError(f"a frame has no column type for {values.dtype}")
+    is_complete = missing is None or not missing.any()
+    return np.require(values, wide, "CA"), None if is_complete else np.require(missing, np.bool_, "CA")
+
+
+def objects(cells: list[Any]) -> Cells:
+    """Python objects, with `None` for a missing one: numbers if all are, and otherwise text."""
+    types = set(map(type, cells)) - {type(None)}
+    if all(issubclass(each, str) for each in types):
+        return cells, None
+    missing = np.array([cell is None for cell in cells])
+    if all(issubclass(each, datetime.timedelta) for each in types):
+        return numbers(np.array([0.0 if cell is None else cell.total_seconds() for cell in cells]), missing)
+    if all(issubclass(each, _NUMBERS) for each in types):
+        is_boolean = all(issubclass(each, bool | np.bool_) for each in types)
+        is_whole = all(issubclass(each, int | np.integer | np.bool_) for each in types)
+        dtype = np.bool_ if is_boolean else np.int64 if is_whole else np.float64
+        try:
+            return numbers(np.array([0 if cell is None else cell for cell in cells], dtype), missing)
+        except OverflowError:
+            raise ValueError("an int is beyond DML's signed 64 bits; convert the column to floats or text") from None
+    for each in types:
+        if not issubclass(each, (str, *_NUMBERS, *_TIMES)):
+            raise TypeError(f"a cell of a frame cannot hold a value of type {each.__name__}")
+    return [None if cell is None else str(cell) for cell in cells], None
+
+
+def repeated(distinct: Cells, codes: NDArray[Any]) -> Cells:
+    """The cells of `distinct` that `codes` number. The code -1 is a missing cell."""
+    values, missing = distinct
+    if isinstance(values, list):
+        return np.array([*values, None], object)[codes].tolist(), None
+    missing = np.zeros(len(values), np.bool_) if missing is None else missing
+    return numbers(np.append(values, np.zeros(1, values.dtype))[codes], np.append(missing, True)[codes])
