@@ -5,6 +5,8 @@
 {'total': 10.0}
 """
 
+import importlib
+from types import ModuleType
 from typing import Any
 
 from ferrodml._errors import Error, ScriptWarning
@@ -19,6 +21,13 @@ __version__ = _VERSION
 # Tracebacks and pickles then use the public names.
 for _public in (Error, Function, Parameter, Script, ScriptWarning):
     _public.__module__ = __name__
+
+
+def __getattr__(name: str) -> ModuleType:
+    # `import systemds` gives these too. They are loaded on demand, since they need NumPy.
+    if name not in ("context", "operator", "script_building"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -13,12 +13,20 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import ferrodml
+from ferrodml.context import SystemDSContext
 
 
 @pytest.fixture
 def echo():
     """Sends a value through the engine and gives what comes back."""
     return lambda value, **options: ferrodml.run("y = x", {"x": value}, ["y"], **options)["y"]
+
+
+@pytest.fixture
+def sds():
+    """A fresh context for lazy nodes."""
+    with SystemDSContext() as context:
+        yield context
 
 
 @pytest.fixture

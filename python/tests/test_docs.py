@@ -27,7 +27,7 @@ def check_python(block, names):
     assert doctest.DocTestRunner().run(examples, clear_globs=False).failed == 0
 
 
-@pytest.mark.parametrize("page", ["python.md", "tutorial.md"])
+@pytest.mark.parametrize("page", ["python.md", "tutorial.md", "moving-from-systemds.md"])
 def test_page(page, tmp_path, monkeypatch, notebook):
     monkeypatch.setenv("PYTHONPATH", str(Path(ferrodml.__file__).parent.parent), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)

@@ -1,0 +1,1 @@
+"""Layers of neural networks, over the bundled `nn/layers`."""
