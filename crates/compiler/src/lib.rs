@@ -66,11 +66,10 @@ impl Compiler {
     }
 
     pub fn assemble(&self, optimized: &Optimized) -> Executable {
-        let (program, facts) = (&optimized.program, &optimized.facts);
-        if self.may_ask_for_lineage(program) {
-            return bytecode::assemble(program, facts, &Options { traces: true, ..self.options.clone() });
+        if self.may_ask_for_lineage(&optimized.program) {
+            return bytecode::assemble(optimized, &Options { traces: true, ..self.options.clone() });
         }
-        bytecode::assemble(program, facts, &self.options)
+        bytecode::assemble(optimized, &self.options)
     }
 
     /// Any function may be called by name, so all of them count.

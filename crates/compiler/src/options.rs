@@ -11,6 +11,10 @@ pub struct Options {
     pub arguments: ScriptArguments,
     /// The `scripts` folder of a SystemDS installation.
     pub library: Option<PathBuf>,
+    /// The memory budget in bytes, for explanations.
+    pub memory: Option<usize>,
+    /// Whether results outlive the run. Then even a loop over scalars may be found in the cache.
+    pub has_lasting_cache: bool,
     /// Plans, fuses and translates even tiny work, where it does not pay, so that tests reach that code quickly.
     pub plans_tiny_work: bool,
     /// Whether runs keep the lineage of their values, even if the script does not ask for any.
@@ -87,4 +91,5 @@ passes! {
     Sampling "sampling" Full "Computes a product only where the sparse matrix that scales it is not zero",
     MachineCode "machine-code" Full "Translates hot loops over scalars and cells to machine code, on x86-64",
     Fusion "fusion" Full "Runs chains of operators in one pass over cache-sized tiles",
+    Reuse "reuse" Full "Caches the results of costly operators, calls and loops, and gives them again",
 }

@@ -1,5 +1,6 @@
 //! From statements to results: the steps that scripts and sessions share. All but `execute` need the engine's threads.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use ferrodml_ir::Diagnostic;
 use ferrodml_ops::Value;
 use ferrodml_runtime::statistics::Statistics;
 use ferrodml_runtime::{CalledByName, Output, Run};
+use ferrodml_syntax::Span;
 use ferrodml_syntax::ast::Statement;
 
 use crate::error::Texts;
@@ -101,7 +103,7 @@ impl Program {
     pub fn execute(&self, compiled: &Compiled, execution: &Execution, values: &mut Vec<Value>) -> Result<()> {
         let &Execution { request, cancelled, seed, epoch } = execution;
         request.explain(|form| Some(self.explain(compiled, form)));
-        let (engine, listener) = (&*self.engine.0, Listener { program: self, request });
+        let (engine, listener) = (&*self.engine.0, Listener { program: self, request, placed: Mutex::default() });
         let recorded = request.statistics.as_ref().map(|totals| (Statistics::default(), totals, Instant::now()));
         let outcome = Run::new(&self.compiler, &engine.resources, engine.settings.clone(), &listener)
             .recording(recorded.as_ref().map(|(recorded, ..)| recorded))
@@ -111,7 +113,7 @@ impl Program {
         if let Some((recorded, totals, start)) = recorded {
             let mut totals = lock(totals);
             totals.add_compiling(Duration::from_nanos(self.compile_time.swap(0, Relaxed)));
-            totals.add_run(&recorded, &self.texts(), start.elapsed(), engine.resources.store.pool().peak());
+            totals.add_run(&recorded, &self.texts(), start.elapsed(), &engine.resources);
         }
         let pool = engine.resources.store.pool();
         if pool.peak() > IDLE_SPARE_BYTES {
@@ -124,6 +126,8 @@ impl Program {
 struct Listener<'a, 'r> {
     program: &'a Program,
     request: &'a Request<'r>,
+    /// The placements that have been explained.
+    placed: Mutex<HashSet<(Span, String)>>,
 }
 
 impl Output for Listener<'_, '_> {
@@ -133,6 +137,15 @@ impl Output for Listener<'_, '_> {
 
     fn warn(&self, message: &str) {
         self.request.warn(&Warning::new(message.into()));
+    }
+
+    fn placed(&self, span: Span, description: &dyn Fn() -> String) {
+        self.request.explain(|form| {
+            let text = (form == Explain::Text)
+                .then(description)
+                .filter(|text| lock(&self.placed).insert((span, text.clone())))?;
+            Some(format!("Placed at run time, for {}: {text}", self.program.texts().place(span)))
+        });
     }
 
     fn planned(&self, group: &Group, plan: &Plan) {

@@ -1,8 +1,7 @@
 //! The storage of consecutive cells of one column, with no allocation for a single cell.
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use ferrodml_kernels::disk::{Extent, Scratch};
-use ferrodml_kernels::{Pool, Reservation, Result, bail, error};
+use bytemuck::cast_slice;
+use ferrodml_kernels::{Pool, Reservation, Result, bail};
 
 use crate::{Cell, ColumnType};
 
@@ -116,13 +115,21 @@ impl Chunk {
         self.reserve(pool)
     }
 
-    pub fn write(&self, scratch: &Scratch) -> Result<StoredChunk> {
-        let extent = scratch.store(&[cast_slice(&self.words), self.text.as_bytes(), cast_slice(&self.nulls)])?;
-        Ok(StoredChunk {
-            extent,
-            lengths: [self.words.len(), self.text.len(), self.nulls.len()],
-            garbage: self.garbage,
-        })
+    /// The words, the text and the nulls, as they lie in memory.
+    pub fn raw(&self) -> [&[u8]; 3] {
+        [cast_slice(&self.words), self.text.as_bytes(), cast_slice(&self.nulls)]
+    }
+
+    /// Nothing unless the parts are those of a chunk.
+    pub fn from_raw(kind: ColumnType, [words, text, nulls]: [Vec<u8>; 3]) -> Option<Self> {
+        let words: Vec<_> = words.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
+        let text = String::from_utf8(text).ok()?;
+        let mut used = 0;
+        for &span in words.iter().filter(|&&span| kind == ColumnType::String && span != NULL_SPAN) {
+            used += text.get((span >> 32) as usize..)?.get(..span as u32 as usize)?.len();
+        }
+        let (garbage, nulls) = (text.len().saturating_sub(used), nulls.into_iter().map(|null| null != 0).collect());
+        Some(Self { words, text, garbage, nulls, ..Self::new(kind) })
     }
 
     fn reserve(&mut self, pool: &Pool) -> Result<()> {
@@ -167,27 +174,5 @@ impl Chunk {
             *null = cell.is_null();
         }
         Ok(word)
-    }
-}
-
-/// The words, text and nulls of a chunk, on disk.
-#[derive(Debug)]
-pub(crate) struct StoredChunk {
-    extent: Extent,
-    lengths: [usize; 3],
-    garbage: usize,
-}
-
-impl StoredChunk {
-    pub fn read(&self, pool: &Pool, kind: ColumnType) -> Result<Chunk> {
-        let [cells, text_len, null_count] = self.lengths;
-        let _room = pool.reserve::<u8>(cells * size_of::<u64>() + text_len + null_count)?;
-        let (mut words, mut text, mut nulls) = (vec![0; cells], vec![0; text_len], vec![0; null_count]);
-        self.extent.read(0, cast_slice_mut(&mut words))?;
-        self.extent.read(size_of_val(&words[..]), &mut text)?;
-        self.extent.read(size_of_val(&words[..]) + text_len, &mut nulls)?;
-        let text = String::from_utf8(text).map_err(|_| error!(File, "the temporary file is damaged"))?;
-        let nulls = nulls.into_iter().map(|null| null != 0).collect();
-        Ok(Chunk { words, text, nulls, garbage: self.garbage, ..Chunk::new(kind) })
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ferrodml_kernels::{Error, Pool, Result};
+use ferrodml_kernels::{Error, Pool, Result, error};
 
 use crate::chunk::{CHUNK_CELLS, Chunk};
 use crate::{Cell, ColumnBuilder, ColumnType};
@@ -98,8 +98,14 @@ impl Column {
         self.chunks.is_empty()
     }
 
-    pub(crate) fn chunks(&self) -> impl Iterator<Item = &Chunk> {
-        self.chunks.iter().map(|(_, chunk)| &**chunk)
+    /// The cells as bytes, run by run, in a layout that only this build knows.
+    pub fn raw_runs(&self) -> impl Iterator<Item = [&[u8]; 3]> {
+        self.chunks.iter().map(|(_, chunk)| chunk.raw())
+    }
+
+    /// Adds one of the [`Self::raw_runs`] of a column of this type.
+    pub fn push_raw_run(&mut self, run: [Vec<u8>; 3]) -> Result<()> {
+        self.push_chunk(Chunk::from_raw(self.kind, run).ok_or_else(|| error!(File, "stored cells are damaged"))?)
     }
 
     /// The memory that the cells would take if no chunk were shared.

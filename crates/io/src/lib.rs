@@ -34,6 +34,6 @@ pub use fingerprint::fingerprint;
 pub use format::{DataType, Format, ValueType};
 pub use options::{ReadOptions, WriteOptions, block_size};
 pub use progress::Progress;
-pub use read::{holds_matrix, read};
+pub use read::{described_size, holds_matrix, read};
 pub use store::{LINEAGE_MARK, lineage_folder, local_path};
 pub use write::write;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ferrodml_frames::Frame;
-use ferrodml_kernels::{Matrix, Result, bail, error};
+use ferrodml_kernels::{Matrix, Result, Shape, bail, error};
 
 use crate::input::Source;
 use crate::store::{Content, Snapshot};
@@ -26,6 +26,14 @@ pub fn holds_matrix(path: &Path) -> bool {
     // Opening a pipe would disturb it.
     (path.is_file() || path.is_dir())
         && Snapshot::take(path, true).is_ok_and(|found| found.mtd.is_none_or(|(_, text)| is_matrix(&text)))
+}
+
+/// The shape of the matrix at `path`, and its non-zeros if it is sparse, as far as its `.mtd` file tells both.
+pub fn described_size(path: &Path) -> Option<(Shape, Option<usize>)> {
+    let (_, text) = (path.is_file() || path.is_dir()).then(|| Snapshot::take(path, true).ok()?.mtd)??;
+    let stored = mtd::parse(&text).ok().filter(|stored| stored.data_type.is_none_or(|own| own == DataType::Matrix))?;
+    let (shape, nonzeros) = (Shape::new(stored.rows?, stored.cols?), stored.nnz?);
+    Some((shape, shape.suits_sparse(nonzeros).then_some(nonzeros)))
 }
 
 /// As [`read`], for an element `depth` lists deep. Errors do not name `path`.

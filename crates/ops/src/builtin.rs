@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::ops::BitOr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use ferrodml_kernels::Result;
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Call, Facts, Host, Value};
+use crate::{Call, Facts, Host, Type, Value};
 
 /// The results of a builtin, or the facts about them.
 pub type Results<T = Value> = SmallVec<[T; 1]>;
@@ -44,6 +44,13 @@ impl Builtin {
             assert!(facts.admit(result), "`{}` promised {facts:?} and gave {}", self.signature.name, result.describe());
         }
         Ok(results)
+    }
+
+    /// Whether a call may print, or read or write a file. Its other effects all go through the [`Host`].
+    pub fn touches_files(&self) -> bool {
+        static ANYTHING: LazyLock<Vec<Facts>> = LazyLock::new(|| vec![Facts::of_type(Type::ANY); 32]);
+        let effects = (self.effects)(&ANYTHING[..self.signature.params.len()]);
+        effects != Effects::ALL && effects.includes(Effects::OUTPUT | Effects::READS_FILES)
     }
 }
 
@@ -164,6 +171,8 @@ pub enum Access {
     RowsOf(usize),
     /// Some rows of every argument give the same rows of each result.
     RowsOfAll,
+    /// Some rows at a time, in a way that the runtime knows for this builtin.
+    Runs,
     /// None: it gets them as they are, which may be [`Value::Held`].
     Handles,
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use ferrodml_frames::DiskFrame;
 use ferrodml_kernels::disk::{DiskMatrix, Scratch};
-use ferrodml_kernels::{Pool, Result, Shape};
+use ferrodml_kernels::{Matrix, Pool, Result, Shape};
 
 use crate::{Type, Value};
 
@@ -25,8 +25,8 @@ impl Away for DiskMatrix {
 }
 
 impl Away for DiskFrame {
-    fn fetch(&self, pool: &Pool) -> Result<Value> {
-        Ok(self.read(pool)?.into())
+    fn fetch(&self, _: &Pool) -> Result<Value> {
+        Ok(self.read()?.into())
     }
 }
 
@@ -144,7 +144,8 @@ impl Held {
     /// When it was last used, if it takes memory that could be freed.
     pub(crate) fn idle_since(&self) -> Option<Instant> {
         let state = self.state();
-        (state.here.is_some() && self.pins.load(Relaxed) == 0).then_some(state.last_use)
+        let is_counted = |here: &Value| !matches!(here, Value::Matrix(Matrix::Dense(dense)) if dense.is_lent());
+        (state.here.as_ref().is_some_and(is_counted) && self.pins.load(Relaxed) == 0).then_some(state.last_use)
     }
 
     /// Lets go of the cells in memory, after writing them to disk unless they have another home.

@@ -15,6 +15,7 @@ use crate::Work;
 use crate::interpreter::{Context, Outcome};
 use crate::operation::at;
 use crate::placement::distinct_bytes;
+use crate::statistics::Done;
 
 /// A note on a matrix that is not in memory: whether its cells are known to be finite.
 struct Finite(bool);
@@ -50,7 +51,7 @@ impl Context<'_> {
                 }
                 None => work(),
             };
-            if !outcome? {
+            if outcome? == Done::Abandoned {
                 *registers = inputs;
                 return Ok(false);
             }
@@ -61,16 +62,17 @@ impl Context<'_> {
         Ok(true)
     }
 
-    /// Tells whether what the plan assumed holds.
-    fn take_step(&self, step: &Step, site: &Site, registers: &mut [Value]) -> Outcome<bool> {
+    fn take_step(&self, step: &Step, site: &Site, registers: &mut [Value]) -> Outcome<Done> {
         let read = |&(register, is_last): &(usize, bool)| {
             if is_last { std::mem::take(&mut registers[register]) } else { registers[register].clone() }
         };
         let mut args: SmallVec<[_; 3]> = step.args.iter().map(read).collect();
         let results = match (&step.action, &args[..]) {
-            (StepAction::Block { program, .. }, _) => Some(self.perform(Work::Block(program), site, &mut args)?),
+            (StepAction::Block { program, .. }, _) => {
+                Some(self.perform_unless_cached(Work::Block(program), site, &mut args)?)
+            }
             (&StepAction::Task(Task::Primitive(primitive)), _) => {
-                Some(self.perform(Work::Primitive(primitive), site, &mut args)?)
+                Some(self.perform_unless_cached(Work::Primitive(primitive), site, &mut args)?)
             }
             (StepAction::Task(Task::Require), [Value::Held(held)]) if held.here().is_none() => {
                 let is_finite = match held.note::<Finite>() {
@@ -78,13 +80,15 @@ impl Context<'_> {
                     None => self.has_finite_sum(&args[0], site)?,
                 };
                 held.attach(Arc::new(Finite(is_finite)));
-                is_finite.then(|| one(Value::Unset))
+                is_finite.then(|| (one(Value::Unset), Done::Computed))
             }
-            (&StepAction::Task(task), _) => self.run_task(task, &mut args).map_err(at(site))?,
+            (&StepAction::Task(task), _) => {
+                self.run_task(task, &mut args).map_err(at(site))?.map(|result| (result, Done::Computed))
+            }
         };
-        let Some(results) = results else { return Ok(false) };
+        let Some((results, done)) = results else { return Ok(Done::Abandoned) };
         step.outs.iter().zip(results).for_each(|(&out, result)| registers[out] = result);
-        Ok(true)
+        Ok(done)
     }
 
     /// That proves every cell finite, and can be found out wherever the matrix is.

@@ -60,12 +60,12 @@ impl Host for BuiltinHost<'_> {
     }
 
     fn warn(&self, message: &str) {
-        if lock(&self.context.run.warnings).insert(message.into()) {
-            self.context.run.output.warn(message);
-        }
+        self.context.run.cache.note_effect();
+        self.context.run.warn(message);
     }
 
     fn fresh_seed(&self) -> i64 {
+        self.context.run.cache.note_effect();
         self.context.seeds.next()
     }
 
@@ -74,6 +74,7 @@ impl Host for BuiltinHost<'_> {
     }
 
     fn clock(&self) -> i64 {
+        self.context.run.cache.note_effect();
         self.context.run.start.elapsed().as_nanos() as i64
     }
 
@@ -82,6 +83,8 @@ impl Host for BuiltinHost<'_> {
     }
 
     fn call_function(&self, name: &str, arguments: Vec<(Option<Arc<str>>, Value)>, spread: bool) -> Result<List> {
+        // The code that it runs is no part of any key.
+        self.context.run.cache.note_effect();
         let mut results = self.context.call_by_name(name, arguments, spread, self.site).map_err(|failure| {
             let error = failure.error.clone();
             lock(&self.inner_failure).get_or_insert(failure);

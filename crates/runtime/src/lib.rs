@@ -2,6 +2,7 @@
 
 mod backend;
 mod by_name;
+mod demands;
 mod disk;
 mod frame;
 mod group;
@@ -13,6 +14,7 @@ mod operation;
 mod parfor;
 mod placement;
 mod resources;
+mod reuse;
 pub mod rowwise;
 mod seeds;
 pub mod statistics;
@@ -36,6 +38,7 @@ use statistics::Statistics;
 
 pub use crate::backend::{Backend, Request};
 pub use crate::resources::{Force, Resources};
+pub use crate::reuse::CacheFolder;
 pub use crate::work::Work;
 
 /// The stack that each thread of a run needs, for the deepest nesting and recursion that are allowed.
@@ -65,6 +68,7 @@ pub struct Run<'a> {
     statistics: Option<&'a Statistics>,
     called_by_name: Arc<CalledByName>,
     cancelled: &'a AtomicBool,
+    cache: reuse::Cache,
     warnings: Mutex<HashSet<String>>,
     start: Instant,
 }
@@ -77,7 +81,7 @@ impl<'a> Run<'a> {
         output: &'a dyn Output,
     ) -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
-        let (called_by_name, warnings) = Default::default();
+        let (called_by_name, cache, warnings) = Default::default();
         let pool = resources.store.pool().clone();
         Self {
             resources,
@@ -88,6 +92,7 @@ impl<'a> Run<'a> {
             statistics: None,
             called_by_name,
             cancelled: &NEVER,
+            cache,
             warnings,
             start: Instant::now(),
         }
@@ -121,6 +126,7 @@ impl<'a> Run<'a> {
         seed: Option<i64>,
         values: &mut Vec<Value>,
     ) -> Result<(), Box<Diagnostic>> {
+        demands::check(&executable.demands, self.resources)?;
         let tracer = lineage::Tracer::for_run(executable, values);
         Context { tracer: tracer.as_ref(), ..self.context(executable, &Seeds::new(seed)) }
             .call(FunctionId::ENTRY, values)
@@ -128,6 +134,13 @@ impl<'a> Run<'a> {
 
     fn context<'c>(&'c self, executable: &'c Executable, seeds: &'c Seeds) -> Context<'c> {
         Context { run: self, executable, seeds, depth: 0, workers: 1, echo: None, tracer: None }
+    }
+
+    /// A message is shown once in a run.
+    fn warn(&self, message: &str) {
+        if lock(&self.warnings).insert(message.into()) {
+            self.output.warn(message);
+        }
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use crate::Work;
 use crate::frame::Frame;
 use crate::interpreter::{Context, Outcome};
 use crate::parfor::ParFor;
+use crate::statistics::Done;
 
 const DEEPEST_CALL: usize = 10_000;
 
@@ -21,16 +22,14 @@ impl Context<'_> {
         self.hold_variables(frame, &operation.args).map_err(at(&operation.site))?;
         let mut values = std::mem::take(&mut frame.scratch);
         values.extend(operation.args.iter().map(|&arg| frame.read(code, arg)));
+        let mut act = || self.act(code, frame, operation, &mut values);
         match (self.run.statistics, &operation.action) {
             (Some(statistics), Action::Apply(_) | Action::View(_) | Action::Call(_)) => {
-                let name = || self.name_of(&operation.action);
                 let is_call = matches!(operation.action, Action::Call(_));
-                statistics.time(&operation.site, is_call, name, &self.run.pool, || {
-                    self.act(code, frame, operation, &mut values)
-                })?;
+                statistics.time(&operation.site, is_call, || self.name_of(&operation.action), &self.run.pool, act)?
             }
-            _ => self.act(code, frame, operation, &mut values)?,
-        }
+            _ => act()?,
+        };
         operation.outs.iter().zip(values.drain(..)).for_each(|(&place, value)| frame.write(place, value));
         frame.scratch = values;
         Ok(())
@@ -45,16 +44,13 @@ impl Context<'_> {
     }
 
     /// Replaces the arguments in `values` by the results.
-    fn act(&self, code: &Code, frame: &Frame, operation: &Operation, values: &mut Vec<Value>) -> Outcome {
+    fn act(&self, code: &Code, frame: &Frame, operation: &Operation, values: &mut Vec<Value>) -> Outcome<Done> {
         let site = &operation.site;
         let result = match &operation.action {
-            Action::Transfer | Action::Mark(_) => return Ok(()),
-            Action::Call(callee) => {
-                let name = &self.executable.functions[callee.index()].name;
-                let outcome = self.deeper().map_err(at(site))?.call(*callee, values);
-                return outcome.map_err(|failure| Box::new(failure.called_from(name, site)));
-            }
-            Action::Group(group) => return self.run_group(group, values),
+            Action::Transfer | Action::Mark(_) => return Ok(Done::Computed),
+            Action::Call(callee) => return self.call_unless_cached(*callee, site, values),
+            Action::Group(group) => return self.run_group(group, values).map(|()| Done::Computed),
+            Action::Recall(_) | Action::Unpack | Action::Remember => return Ok(self.act_on_cache(operation, values)),
             Action::ParFor { body, index, merges } => {
                 let parfor = ParFor {
                     context: *self,
@@ -66,10 +62,15 @@ impl Context<'_> {
                     places: &operation.outs,
                     site,
                 };
-                return parfor.run(values);
+                return parfor.run(values).map(|()| Done::Computed);
             }
             Action::Apply(Op::Builtin(builtin, rest_names)) => {
-                return self.replace(Work::Builtin { builtin, rest_names, wanted: operation.outs.len() }, site, values);
+                let outcome =
+                    self.replace(Work::Builtin { builtin, rest_names, wanted: operation.outs.len() }, site, values);
+                if builtin.touches_files() {
+                    self.run.cache.note_effect();
+                }
+                return outcome;
             }
             &Action::Apply(Op::Primitive(primitive)) => return self.replace(Work::Primitive(primitive), site, values),
             &Action::Apply(Op::Index(axes)) => {
@@ -86,14 +87,14 @@ impl Context<'_> {
             }
             Action::Range => {
                 *values = Range::between(&values[0], &values[1], &values[2]).map_err(at(site))?.into();
-                return Ok(());
+                return Ok(Done::Computed);
             }
             Action::Condition => arithmetic::condition(&values[0]).map(Value::Bool),
             Action::Apply(op) => apply(op, values),
         };
         values.clear();
         values.push(result.map_err(at(site))?);
-        Ok(())
+        Ok(Done::Computed)
     }
 
     /// The context of a call from here.
@@ -105,11 +106,11 @@ impl Context<'_> {
         Ok(Self { depth: self.depth + 1, ..*self })
     }
 
-    fn replace(&self, work: Work, site: &Site, values: &mut Vec<Value>) -> Outcome {
-        let results = self.perform(work, site, values)?;
+    fn replace(&self, work: Work, site: &Site, values: &mut Vec<Value>) -> Outcome<Done> {
+        let (results, done) = self.perform_unless_cached(work, site, values)?;
         values.clear();
         values.extend(results);
-        Ok(())
+        Ok(done)
     }
 }
 

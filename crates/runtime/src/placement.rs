@@ -88,7 +88,7 @@ impl Request<'_> {
 
 const MORE_MEMORY: &str = "raise the limit with `--memory`, or apply it to fewer rows at a time";
 
-fn cannot_stream(name: &str, needed: usize, limit: usize) -> Error {
+pub(crate) fn cannot_stream(name: &str, needed: usize, limit: usize) -> Error {
     let (needed, limit) = (Bytes(needed), Bytes(limit));
     error!(
         Memory,

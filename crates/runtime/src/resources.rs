@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use ferrodml_ops::Store;
 
-use crate::Backend;
+use crate::{Backend, CacheFolder};
 
 pub struct Resources {
     pub store: Arc<Store>,
     /// They are offered work in this order.
     pub backends: Vec<Box<dyn Backend>>,
+    pub folder: Option<CacheFolder>,
     pub force: Force,
 }
 
 impl Resources {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, backends: Vec::new(), force: Force::default() }
+        Self { store, backends: Vec::new(), folder: None, force: Force::default() }
     }
 }
 
@@ -31,6 +32,12 @@ pub struct Force {
 }
 
 impl Force {
+    /// From words such as `spill,reuse`.
+    pub fn parse(words: &str) -> Self {
+        let has = |word| words.split(',').any(|own| own == word);
+        Self { spill: has("spill"), stream: has("stream"), reuse: has("reuse") }
+    }
+
     pub(crate) fn any(self) -> bool {
         self.spill || self.stream || self.reuse
     }

@@ -173,7 +173,7 @@ fn of_builtin(builtin: &Builtin, wanted: usize, args: &[Value]) -> Result<Parts>
             reshape::adjoined_shape(&shapes)?;
             vec![Cut::Rows; args.len()]
         }
-        Access::Whole | Access::Handles => return Ok(None),
+        Access::Whole | Access::Runs | Access::Handles => return Ok(None),
     };
     let facts = (builtin.facts)(&args.iter().map(Facts::of_value).collect::<Vec<_>>());
     let yields = facts.iter().map(|result| Yield::Rows { cols: result.cols.known().unwrap_or(1), is_dense: false });

@@ -9,6 +9,7 @@ use ferrodml_ir::Site;
 use ferrodml_kernels::Pool;
 use ferrodml_syntax::Span;
 
+use crate::interpreter::Outcome;
 use crate::lock;
 
 #[derive(Default)]
@@ -17,6 +18,7 @@ pub struct Statistics {
     plans: AtomicUsize,
     replans: AtomicUsize,
     streams: AtomicUsize,
+    reuses: Mutex<(usize, Duration)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,20 +40,30 @@ impl Entry {
     }
 }
 
+/// How an operation came by its results.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Done {
+    Computed,
+    Reused,
+    /// It has none, because what its plan assumed does not hold.
+    Abandoned,
+}
+
 impl Statistics {
-    pub(crate) fn time<T>(
+    pub(crate) fn time(
         &self,
         site: &Site,
         is_function: bool,
         name: impl FnOnce() -> String,
         pool: &Pool,
-        work: impl FnOnce() -> T,
-    ) -> T {
+        work: impl FnOnce() -> Outcome<Done>,
+    ) -> Outcome<Done> {
         let (used, peak, start) = (pool.used(), pool.peak(), Instant::now());
         let outcome = work();
         let time = start.elapsed();
         let peak_bytes = if pool.peak() > peak { pool.peak() } else { used.max(pool.used()) };
-        lock(&self.entries).entry((site.span, name())).or_default().add(Entry {
+        let name = if matches!(outcome, Ok(Done::Reused)) { format!("reused {}", name()) } else { name() };
+        lock(&self.entries).entry((site.span, name)).or_default().add(Entry {
             time,
             calls: 1,
             peak_bytes,
@@ -76,6 +88,16 @@ impl Statistics {
     /// How many passes have streamed.
     pub fn streams(&self) -> usize {
         self.streams.load(Relaxed)
+    }
+
+    pub(crate) fn count_reuse(&self, saved: Duration) {
+        let mut reuses = lock(&self.reuses);
+        *reuses = (reuses.0 + 1, reuses.1.saturating_add(saved));
+    }
+
+    /// How often the cache had a result, and how long those had taken to make.
+    pub fn reuses(&self) -> (usize, Duration) {
+        *lock(&self.reuses)
     }
 
     pub fn entries(&self) -> Vec<(Span, String, Entry)> {

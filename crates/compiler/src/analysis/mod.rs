@@ -1,5 +1,6 @@
 //! What is known of each value before the script runs. Facts flow through branches, loops and calls.
 
+pub mod demands;
 mod evaluate;
 pub mod memory;
 

@@ -1,9 +1,12 @@
 //! Branches and loops as jumps.
 
 use ferrodml_ir::{Node, Op, Site, ValueId};
+use ferrodml_ops::Type;
+use ferrodml_ops::primitive::Primitive;
 
 use super::emit::{Dying, Emitter};
-use super::{Action, Address, Instruction, Mark, Operand, Place, ScalarLoop, Word};
+use super::{Action, Address, Digest, Instruction, Mark, Operand, Place, ScalarLoop, Word};
+use crate::Pass;
 
 impl Emitter<'_> {
     pub fn branch(&mut self, node: &Node, dying: &Dying) {
@@ -35,7 +38,39 @@ impl Emitter<'_> {
         node.outs.iter().enumerate().map(place).collect()
     }
 
-    pub fn repeat(&mut self, node: &Node, dying: &Dying) {
+    /// Only an outermost loop is cached whole, and one without matrix work only if that lasts beyond the run.
+    pub fn repeat_unless_cached(&mut self, node: &Node, dying: &Dying) {
+        let mut may_be_costly = self.options.has_lasting_cache;
+        let is_candidate = self.kept.is_empty() && self.options.runs(Pass::Reuse) && !self.options.traces;
+        if is_candidate {
+            let is_heavy = |op: &Op| matches!(op, Op::Group | Op::Call(_) | Op::Primitive(Primitive::Product(_)));
+            node.walk(&mut |inner| may_be_costly |= is_heavy(&inner.op));
+        }
+        if !(is_candidate && may_be_costly) {
+            return self.repeat(node, dying);
+        }
+        let ((digest, inputs), site, none) = (Digest::of_loop(node, self.options), &node.site, Dying::default());
+        let (is_found, results, is_watched) = (self.new_word(), self.new_place(Type::LIST), self.new_word());
+        let ticket = [(); 4].map(|()| self.new_place(Type::INT));
+        let outs = [&[Place::Bool(is_found), results, Place::Bool(is_watched)][..], &ticket].concat();
+        self.run(Action::Recall(digest.into()), &self.operands(&inputs, &none), &outs, site);
+        let found = self.emit(Instruction::JumpIf { test: is_found, to: 0 });
+
+        self.repeat(node, dying);
+        let unwatched = self.emit(Instruction::JumpUnless { test: is_watched, to: 0 });
+        let ticket = ticket.map(|place| Operand { place, is_last: false });
+        self.run(Action::Remember, &[&ticket[..], &self.operands(&node.outs, &none)].concat(), &[], site);
+        let done = self.emit(Instruction::Jump(0));
+
+        self.land(found);
+        sorted(dying).into_iter().for_each(|value| self.release(value));
+        let places: Vec<_> = node.outs.iter().map(|&out| self.place(out)).collect();
+        self.run(Action::Unpack, &[Operand { place: results, is_last: true }], &places, site);
+        self.land(unwatched);
+        self.land(done);
+    }
+
+    fn repeat(&mut self, node: &Node, dying: &Dying) {
         let (body, site) = (&node.regions[0], &node.site);
         let state = (!matches!(node.op, Op::Loop)).then(|| self.range(node));
         let (places, spent) = self.enter(node, dying);

@@ -1,21 +1,26 @@
 //! From the IR to instructions: giving each value a place, and finding its last use.
 
-use ferrodml_ir::{Function, FunctionId, Node, Op, Program, Region, Site, ValueId};
+use ferrodml_ir::{Function, FunctionId, Node, Op, Region, Site, ValueId};
 use ferrodml_ops::{Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Action, Address, Code, Executable, Instruction, Operand, Operation, Place, Word};
-use crate::analysis::Table;
+use super::{Action, Address, Code, Digest, Executable, Instruction, Operand, Operation, Place, Word};
+use crate::Optimized;
+use crate::analysis::{Table, demands};
 use crate::options::{Options, Pass};
 use crate::plan::Group;
 
-/// `facts` has a table for each function, which is empty at level 0.
-pub(crate) fn assemble(program: &Program, facts: &[Table], options: &Options) -> Executable {
+pub(crate) fn assemble(Optimized { program, facts, summaries, .. }: &Optimized, options: &Options) -> Executable {
     let code = |(function, facts): (&Function, &Table)| Emitter::new(function, facts, options).function();
     let entry = &program[FunctionId::ENTRY];
     let inputs = entry.body.params.iter().map(|&param| entry.value_name(param).cloned().unwrap_or_default());
     let functions = program.functions.iter().zip(facts).map(code).collect();
-    Executable { functions, traced_inputs: options.traces.then(|| inputs.collect()) }
+    Executable {
+        functions,
+        traced_inputs: options.traces.then(|| inputs.collect()),
+        reuses: options.runs(Pass::Reuse),
+        demands: demands::of(program, facts, summaries),
+    }
 }
 
 /// The values whose last use is in the node at hand.
@@ -53,6 +58,9 @@ impl<'a> Emitter<'a> {
         let dying = self.region(body, &body.params);
         self.code.results = self.operands(&body.results, &dying);
         self.emit(Instruction::Return);
+        if self.options.runs(Pass::Reuse) {
+            self.code.digest = Digest::of_function(body, self.options);
+        }
         self.code
     }
 
@@ -116,7 +124,7 @@ impl<'a> Emitter<'a> {
         let action = match &node.op {
             Op::Constant(value) => return self.places[node.outs[0].index()] = Some(self.constant(value)),
             Op::If => return self.branch(node, dying),
-            Op::Loop | Op::For | Op::ParFor(_) => return self.repeat(node, dying),
+            Op::Loop | Op::For | Op::ParFor(_) => return self.repeat_unless_cached(node, dying),
             Op::Once(loops) => return self.once(node, *loops, dying),
             Op::Call(callee) => Action::Call(*callee),
             Op::Group => Action::Group(Box::new(Group::new(self.function, node, self.options))),

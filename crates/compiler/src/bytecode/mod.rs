@@ -5,18 +5,21 @@
 //! general [`Operation`] that it stands for.
 
 mod control;
+mod digest;
 mod emit;
 mod native;
 mod scalar;
 
 use std::sync::Arc;
 
+pub use digest::Digest;
 pub(crate) use emit::assemble;
 use ferrodml_ir::{Axes, FunctionId, Merge, Op, Site};
 use ferrodml_kernels::{BinaryOp, UnaryOp};
 use ferrodml_ops::Value;
 pub use native::ScalarLoop;
 
+pub use crate::analysis::demands::{Demand, Extent};
 use crate::plan::Group;
 
 #[derive(Debug, Default)]
@@ -26,11 +29,15 @@ pub struct Executable {
     /// If runs keep the lineage of their values, the names of the entry's parameters. Every value then moves by an
     /// [`Operation`], and loops have their [`Mark`]s.
     pub traced_inputs: Option<Vec<Arc<str>>>,
+    /// Whether results may be cached.
+    pub reuses: bool,
+    pub demands: Vec<Demand>,
 }
 
 #[derive(Debug, Default)]
 pub struct Code {
     pub name: Arc<str>,
+    pub digest: Digest,
     pub instructions: Vec<Instruction>,
     /// For each instruction, the operation that it is or stands for.
     pub origins: Vec<u32>,
@@ -86,6 +93,13 @@ pub enum Action {
     Condition,
     /// From the bounds and step of a loop, its first index, its step and its number of rounds.
     Range,
+    /// Looks for a loop in the cache. Arguments: all that it reads. Gives whether it was found, a list of its results
+    /// if so, whether it is to be remembered, and the four ints of the ticket for that.
+    Recall(Box<Digest>),
+    /// Gives the items of such a list.
+    Unpack,
+    /// Arguments: the ticket, and the results of the loop.
+    Remember,
     /// Arguments: as [`Action::Range`] gives, then the carried values, which the body at `body` has in the places of
     /// the outs. The body ends in [`Instruction::Return`].
     ParFor {

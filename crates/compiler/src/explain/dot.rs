@@ -73,7 +73,11 @@ impl Drawing<'_> {
                 );
             }
             _ => self.add(
-                &format!("{place}: {}\n{}", self.view.statement(node), self.view.remarks(node).replace("; ", "\n")),
+                &format!(
+                    "{place}: {}\n{}",
+                    self.view.statement(node),
+                    self.view.remarks(node, None).replace("; ", "\n")
+                ),
                 &node.args,
                 &node.outs,
             ),

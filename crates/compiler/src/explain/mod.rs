@@ -100,16 +100,18 @@ impl<'a> View<'a> {
         }
     }
 
-    /// What is known of the results, and the memory that the operator needs.
-    fn remarks(&self, node: &Node) -> String {
+    /// What is known of the results, the memory that the operator needs, and whether that passes the `budget`.
+    fn remarks(&self, node: &Node, budget: Option<usize>) -> String {
         let known = |values: &[ValueId]| values.iter().map(|&value| self.facts.get(value)).collect::<Option<Vec<_>>>();
         let (Some(args), Some(results)) = (known(&node.args), known(&node.outs)) else { return String::new() };
         let mut remarks: Vec<_> = results.iter().map(|facts| describe(facts)).collect();
         if args.iter().chain(&results).any(|facts| facts.is(Type::MATRIX)) {
             let Estimate { inputs, scratch, output } = Estimate::of(&node.op, &args, &results);
+            let needed = inputs.unwrap_or(0).saturating_add(output.unwrap_or(0));
             let [inputs, scratch, output] =
                 [inputs, scratch, output].map(|bytes| bytes.map_or("?".into(), |bytes| Bytes(bytes).to_string()));
             remarks.push(format!("memory {inputs} in, {scratch} scratch, {output} out"));
+            remarks.extend(budget.is_some_and(|budget| needed > budget).then(|| "out of core".into()));
         }
         remarks.join("; ")
     }

@@ -82,7 +82,14 @@ impl Printer<'_> {
             Op::Once(1) => "once for this loop".into(),
             Op::Once(loops) => format!("once for these {loops} loops"),
             Op::Group => return self.group(node, depth),
-            _ => return self.line(&place, depth, &self.view.statement(node), &self.view.remarks(node)),
+            _ => {
+                return self.line(
+                    &place,
+                    depth,
+                    &self.view.statement(node),
+                    &self.view.remarks(node, self.options.memory),
+                );
+            }
         };
         if node.op.is_loop() {
             self.hand_over(node.carried()[1], node.carried()[0], depth);

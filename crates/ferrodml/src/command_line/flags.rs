@@ -19,7 +19,7 @@ const EXPLAIN_LEVELS: [&str; 6] =
 /// SystemDS's flags for what ferrodml does not have.
 const REFUSED: [(&[&str], &str); 5] = [
     (&["-gpu"], "running on a GPU"),
-    (&["-ooc", "-oocStats", "-oocLogEvents"], "out-of-core execution"),
+    (&["-oocLogEvents"], "a log of out-of-core events"),
     (
         &[
             "-w",
@@ -148,6 +148,11 @@ impl Parser {
             "--threads" => self.job.set(EngineBuilder::threads, threads(flag, &value()?)?),
             "--opt-level" => self.job.set(EngineBuilder::optimization, optimization(flag, &value()?)?),
             "--disable" => value()?.split(',').for_each(|pass| self.job.set(EngineBuilder::disable_pass, pass)),
+            "--memory" => self.job.set(EngineBuilder::memory, size(flag, &value()?)?.try_into().unwrap_or(usize::MAX)),
+            "--temp-dir" => self.job.set(EngineBuilder::temp_dir, value()?),
+            "--cache" => self.job.set(EngineBuilder::cache, value()?),
+            "--cache-size" => self.job.set(EngineBuilder::cache_size, size(flag, &value()?)?),
+            "-ooc" => {}
             "--library" => self.job.set(EngineBuilder::library, value()?),
             "--explain" => self.job.explain = Some(explain_form(attached)?),
             "--stats" if attached.is_some() => {
@@ -194,7 +199,7 @@ impl Parser {
                 let modes: Vec<_> = std::iter::from_fn(|| self.words.pop_front_if(is_mode)).collect();
                 self.job.set(EngineBuilder::lineage, modes);
             }
-            "-stats" => {
+            "-stats" | "-oocStats" => {
                 let rows = self.words.pop_front_if(|word| word.parse::<usize>().is_ok());
                 self.job.statistics = Some(rows.and_then(|rows| rows.parse().ok()).unwrap_or(DEFAULT_STATISTICS_ROWS));
             }
@@ -235,6 +240,10 @@ fn is_explain_level(word: &str) -> bool {
 
 fn number<T: FromStr>(flag: &str, text: &str, expected: &str, is_allowed: impl Fn(&T) -> bool) -> Result<T, String> {
     text.parse().ok().filter(is_allowed).ok_or(format!("`{flag}` takes {expected}, not `{text}`"))
+}
+
+fn size(flag: &str, text: &str) -> Result<u64, String> {
+    crate::parse_size(text).ok_or(format!("`{flag}` takes a size such as 256M or 8G, not `{text}`"))
 }
 
 fn threads(flag: &str, text: &str) -> Result<usize, String> {

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ferrodml_compiler::{Level, Options, Pass};
+use ferrodml_kernels::Bytes;
 use ferrodml_ops::{LineageMode, Settings, Store};
-use ferrodml_runtime::Resources;
+use ferrodml_runtime::{CacheFolder, Force, Resources};
 
 use super::threads::Threads;
-use super::{Engine, Shared, config, memory_limit};
+use super::{Engine, Shared, config, default_memory};
 use crate::{Error, ErrorKind, Result, Warning};
 
 /// The settings of an [`Engine`]. [`build`](Self::build) checks them.
@@ -19,6 +20,10 @@ pub struct EngineBuilder {
     pub(super) optimization: Option<Optimization>,
     pub(super) disabled: Vec<String>,
     pub(super) settings: Settings,
+    pub(super) temp_dir: Option<PathBuf>,
+    memory: Option<usize>,
+    cache: Option<PathBuf>,
+    cache_size: Option<u64>,
     library: Option<PathBuf>,
     lineage: Option<Vec<String>>,
     configuration: Option<PathBuf>,
@@ -46,6 +51,27 @@ impl EngineBuilder {
         Self { threads: Some(count), ..self }
     }
 
+    /// The budget in bytes for the matrices and frames of all its runs together. What does not fit goes to disk.
+    /// By default, 70% of what the machine or the container has.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { memory: Some(bytes), ..self }
+    }
+
+    /// The folder for what does not fit in memory. By default, the system's folder for temporary files.
+    pub fn temp_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { temp_dir: Some(folder.into()), ..self }
+    }
+
+    /// A folder that keeps costly results for later runs, also of other processes. It is made if it is missing.
+    pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: Some(folder.into()), ..self }
+    }
+
+    /// The most bytes in the folder of the [`cache`](Self::cache). By default, 10 GB.
+    pub fn cache_size(self, bytes: u64) -> Self {
+        Self { cache_size: Some(bytes), ..self }
+    }
+
     /// The level of optimization.
     pub fn optimization(self, level: Optimization) -> Self {
         Self { optimization: Some(level), ..self }
@@ -67,7 +93,7 @@ impl EngineBuilder {
         Self { configuration: Some(file.into()), ..self }
     }
 
-    /// Whether long reads draw their progress on standard error. By default they do not.
+    /// Whether long passes over data draw their progress on standard error. By default they do not.
     pub fn progress(mut self, is_shown: bool) -> Self {
         self.settings.show_progress = is_shown;
         self
@@ -89,6 +115,7 @@ impl EngineBuilder {
             return Err(refusal(format!("an engine has from 1 to {} threads, not {count}", Self::MOST_THREADS)));
         }
         self.library.as_deref().map(check_library).transpose()?;
+        let resources = self.resources()?;
         let modes =
             self.lineage.map(|modes| modes.iter().map(|mode| lineage_mode(mode, &mut warnings)).collect::<Result<_>>());
         self.settings.lineage = modes.transpose()?;
@@ -101,12 +128,52 @@ impl EngineBuilder {
             },
             disabled: self.disabled.iter().map(|name| pass_named(name)).collect::<Result<_>>()?,
             library: self.library,
+            memory: Some(resources.store.pool().budget()),
+            has_lasting_cache: resources.folder.is_some() || resources.force.reuse,
             ..Options::default()
         };
-        let resources = Resources::new(Store::new(memory_limit(), std::env::temp_dir()));
         let threads = Threads::new(self.threads);
         Ok(Engine(Arc::new(Shared { options, settings: self.settings, threads, resources, warnings })))
     }
+
+    fn resources(&self) -> Result<Resources> {
+        const LEAST_MEMORY: usize = 1_000_000;
+        const DEFAULT_CACHE_SIZE: u64 = 10_000_000_000;
+        let memory = self.memory.unwrap_or_else(default_memory);
+        if memory < LEAST_MEMORY {
+            return Err(refusal(format!(
+                "the memory limit must be at least 1 MB, such as `256M`, but is {}",
+                Bytes(memory)
+            )));
+        }
+        if let Some(folder) = self.temp_dir.as_ref().filter(|folder| !folder.is_dir()) {
+            return Err(refusal(format!("there is no folder {} for temporary files", folder.display())));
+        }
+        let mut resources =
+            Resources::new(Store::new(memory, self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)));
+        let folder =
+            self.cache.clone().map(|path| CacheFolder::open(path, self.cache_size.unwrap_or(DEFAULT_CACHE_SIZE)));
+        resources.folder = folder.transpose().map_err(Error::plain)?;
+        resources.force = Force::parse(&std::env::var("FERRODML_FORCE").unwrap_or_default());
+        Ok(resources)
+    }
+}
+
+/// The bytes of a size as the command line takes it: a number with K, M, G or T for powers of 1000, or KiB, MiB, GiB or
+/// TiB for powers of 1024, in any letter case.
+///
+/// ```
+/// assert_eq!(ferrodml::parse_size("1.5G"), Some(1_500_000_000));
+/// assert_eq!(ferrodml::parse_size("2 MiB"), Some(2 << 20));
+/// assert_eq!(ferrodml::parse_size("much"), None);
+/// ```
+pub fn parse_size(text: &str) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let unit = unit.trim().to_ascii_lowercase();
+    let unit = unit.strip_suffix('b').unwrap_or(&unit);
+    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
+    let power = ["", "k", "m", "g", "t"].iter().position(|own| *own == prefix)?;
+    Some((number.parse::<f64>().ok()? * base.powi(power as i32)).round() as u64)
 }
 
 fn refusal(message: String) -> Error {

@@ -29,7 +29,7 @@ pub fn apply(path: &Path, builder: &mut EngineBuilder) -> Result<Option<String>,
     let mut idle = Vec::new();
     for element in document.root_element().children().filter(roxmltree::Node::is_element) {
         let (key, value) = (element.tag_name().name(), element.text().unwrap_or_default().trim());
-        match set(key.strip_prefix("sysds.").unwrap_or_default(), &value.to_lowercase(), builder) {
+        match set(key.strip_prefix("sysds.").unwrap_or_default(), value, builder) {
             Ok(true) => {}
             Ok(false) => idle.push(key),
             Err(expected) => return Err(format!("`{key}` in {name} takes {expected}, not `{value}`")),
@@ -40,7 +40,10 @@ pub fn apply(path: &Path, builder: &mut EngineBuilder) -> Result<Option<String>,
 
 /// Whether the setting is honoured, or what it should have been.
 fn set(key: &str, value: &str, builder: &mut EngineBuilder) -> Result<bool, &'static str> {
-    match (key, value) {
+    match (key, &*value.to_lowercase()) {
+        ("localtmpdir", _) if std::fs::create_dir_all(value).is_ok() && !value.is_empty() => {
+            _ = builder.temp_dir.get_or_insert(value.into())
+        }
         ("optlevel", _) => {
             let number = value.parse().ok().filter(|&level: &u8| level <= 7).ok_or("a level from 0 to 7")?;
             if number == 7 && builder.optimization.is_none() {
@@ -55,7 +58,7 @@ fn set(key: &str, value: &str, builder: &mut EngineBuilder) -> Result<bool, &'st
         }
         ("io.compression.encoding", "none" | "default") => builder.settings.compress_binary = value == "default",
         ("cp.parallel.ops", "false") => builder.threads = builder.threads.or(Some(1)),
-        _ => return Ok(ALWAYS_SO.contains(&(key, value))),
+        setting => return Ok(ALWAYS_SO.contains(&setting)),
     }
     Ok(true)
 }

@@ -8,7 +8,7 @@ mod threads;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-pub use builder::{EngineBuilder, Optimization};
+pub use builder::{EngineBuilder, Optimization, parse_size};
 use ferrodml_compiler::Options;
 use ferrodml_ops::{Opener, Settings};
 use ferrodml_runtime::Resources;
@@ -85,13 +85,13 @@ impl fmt::Debug for Engine {
     }
 }
 
-/// Nine tenths of what the machine or the container has.
-pub(crate) fn memory_limit() -> usize {
+/// Seven tenths of what the machine or the container has.
+pub(crate) fn default_memory() -> usize {
     static LIMIT: LazyLock<usize> = LazyLock::new(|| {
         let mut system = sysinfo::System::new();
         system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
         let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-        usize::try_from(total / 10 * 9).unwrap_or(usize::MAX)
+        usize::try_from(total / 10 * 7).unwrap_or(usize::MAX)
     });
     *LIMIT
 }

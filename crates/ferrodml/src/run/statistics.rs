@@ -5,6 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 use ferrodml_kernels::Bytes;
+use ferrodml_runtime::Resources;
 use ferrodml_runtime::statistics::{Entry, Statistics as Recorded};
 use ferrodml_syntax::Span;
 
@@ -20,6 +21,11 @@ pub struct Statistics {
     peak_memory: usize,
     plans: usize,
     replans: usize,
+    streams: usize,
+    reuses: usize,
+    saved_time: Duration,
+    /// Labelled lines about the engine, over all its runs.
+    engine: Vec<(&'static str, String)>,
     lines: Table,
     operators: Table,
     functions: Table,
@@ -48,10 +54,20 @@ impl Statistics {
         self.compile_time += time;
     }
 
-    pub(crate) fn add_run(&mut self, recorded: &Recorded, texts: &Texts, time: Duration, peak_memory: usize) {
+    pub(crate) fn add_run(&mut self, recorded: &Recorded, texts: &Texts, time: Duration, resources: &Resources) {
+        let (store, (reuses, saved_time)) = (&resources.store, recorded.reuses());
         let (plans, replans) = recorded.plans();
         self.run_time += time;
-        self.peak_memory = self.peak_memory.max(peak_memory);
+        self.peak_memory = self.peak_memory.max(store.pool().peak());
+        self.streams += recorded.streams();
+        self.reuses += reuses;
+        self.saved_time = self.saved_time.saturating_add(saved_time);
+        let (written, read) = store.scratch().traffic();
+        self.engine = vec![(
+            "spills",
+            format!("{} spilled, {} written to disk, {} read", store.spills(), Bytes(written), Bytes(read)),
+        )];
+        self.engine.extend(resources.backends.iter().flat_map(|backend| backend.statistics()));
         self.plans += plans;
         self.replans += replans;
         for (span, name, entry) in recorded.entries() {
@@ -72,6 +88,14 @@ impl Display for Statistics {
         writeln!(f, "  compile time  {:.3} s", self.compile_time.as_secs_f64())?;
         writeln!(f, "  run time      {:.3} s", self.run_time.as_secs_f64())?;
         writeln!(f, "  peak memory   {}", Bytes(self.peak_memory))?;
+        self.engine.iter().try_for_each(|(label, text)| writeln!(f, "  {label:13} {text}"))?;
+        writeln!(f, "  out of core   {} passes streamed", self.streams)?;
+        writeln!(
+            f,
+            "  reuse         {} results reused, which had taken {:.3} s",
+            self.reuses,
+            self.saved_time.as_secs_f64()
+        )?;
         write!(f, "  planning      {} planned, {} re-planned", self.plans, self.replans)?;
         let rows = f.precision().unwrap_or(DEFAULT_ROWS);
         self.lines.write(f, "line", rows)?;

@@ -155,5 +155,5 @@ value_from! {
 
 /// The caller's values are not on any engine's budget. This only refuses what the machine cannot hold.
 fn callers_pool() -> Pool {
-    Pool::new(crate::engine::memory_limit())
+    Pool::new(crate::engine::default_memory())
 }

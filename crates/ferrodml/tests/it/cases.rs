@@ -6,23 +6,35 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::command::{repository, run_in};
+use crate::command::{Ended, command, repository};
 use crate::printed::difference;
 
 #[test]
 fn cases_pass() {
-    check_all(&[], |_| true);
+    check_all(&[], "", |_| true);
 }
 
-/// The library's cases are left out: they take long, and add no feature of the language.
 #[test]
 fn cases_pass_without_rewrites() {
     for level in ["0", "1"] {
-        check_all(&["--opt-level", level], |name| !name.starts_with("library") && !name.starts_with("gradients"));
+        check_all(&["--opt-level", level], "", is_quick);
     }
 }
 
-fn check_all(flags: &[&str], is_wanted: impl Fn(&str) -> bool) {
+/// `FORCED=all` takes in the library's cases too.
+#[test]
+fn cases_pass_with_spilling_streaming_and_reuse_forced() {
+    for force in ["spill", "stream", "reuse"] {
+        check_all(&[], force, |name| is_quick(name) || std::env::var_os("FORCED").is_some());
+    }
+}
+
+/// The library's cases take long, and add no feature of the language.
+fn is_quick(name: &str) -> bool {
+    !name.starts_with("library") && !name.starts_with("gradients")
+}
+
+fn check_all(flags: &[&str], force: &str, is_wanted: impl Fn(&str) -> bool) {
     let root = repository().join("tests/cases");
     let only = std::env::var("CASES").unwrap_or_default();
     let folders = entries(&root).into_iter().filter(|folder| folder.is_dir());
@@ -34,10 +46,10 @@ fn check_all(flags: &[&str], is_wanted: impl Fn(&str) -> bool) {
     assert!(!cases.is_empty(), "no case has {only:?} in its name");
     let cases: Vec<_> = cases.into_iter().filter(|(name, _)| is_wanted(name)).collect();
     let failures: Vec<_> =
-        cases.par_iter().filter_map(|(name, path)| Some(format!("{name}: {}", fault(path, flags)?))).collect();
+        cases.par_iter().filter_map(|(name, path)| Some(format!("{name}: {}", fault(path, flags, force)?))).collect();
     assert!(
         failures.is_empty(),
-        "{} of {} cases fail with {flags:?}:\n{}",
+        "{} of {} cases fail with {flags:?} {force}:\n{}",
         failures.len(),
         cases.len(),
         failures.join("\n")
@@ -52,7 +64,7 @@ fn is_helper(path: &Path) -> bool {
     path.file_name().unwrap().to_string_lossy().starts_with('_')
 }
 
-fn fault(case: &Path, flags: &[&str]) -> Option<String> {
+fn fault(case: &Path, flags: &[&str], force: &str) -> Option<String> {
     let text = String::from_utf8_lossy(&fs::read(case).unwrap()).into_owned();
     let directive = |name: &str| {
         text.lines().find_map(|line| line.strip_prefix("# ")?.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
@@ -65,7 +77,7 @@ fn fault(case: &Path, flags: &[&str]) -> Option<String> {
     let own_flags = shlex::split(directive("args").unwrap_or_default()).unwrap();
     let script = ["-f", case.file_name().unwrap().to_str().unwrap()];
     let args: Vec<_> = flags.iter().copied().chain(script).chain(own_flags.iter().map(String::as_str)).collect();
-    let ended = run_in(folder.path(), &args);
+    let ended = Ended::from(command().current_dir(&folder).env("FERRODML_FORCE", force).args(args).output().unwrap());
 
     if directive("expect") == Some("error") {
         let message = ended.stderr.split_whitespace().collect::<Vec<_>>().join(" ");

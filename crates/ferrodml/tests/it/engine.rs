@@ -7,7 +7,7 @@ use ferrodml_compiler::sources::Disk;
 use ferrodml_compiler::{Compiler, Level, Options};
 use ferrodml_ir::Diagnostic;
 use ferrodml_ops::{Settings, Store};
-use ferrodml_runtime::{Output, Resources, Run};
+use ferrodml_runtime::{Force, Output, Resources, Run};
 
 #[derive(Debug)]
 pub struct Record {
@@ -42,13 +42,17 @@ pub fn at_level(level: Level) -> Options {
 
 /// The script must compile.
 pub fn run(script: &str, options: Options) -> Record {
+    run_forced(script, options, Force::default())
+}
+
+pub fn run_forced(script: &str, options: Options, force: Force) -> Record {
     let mut compiler = Compiler::new(Arc::new(Disk), options);
     let lowered = compiler.lower("test", script.into()).unwrap_or_else(|errors| panic!("{errors:?} in\n{script}"));
     let optimized = compiler.optimize(lowered.program);
     let (executable, recorder) = (compiler.assemble(&optimized), Recorder::default());
     let failure = Run::new(
         &Mutex::new(compiler),
-        &Resources::new(Store::new(4 << 30, std::env::temp_dir())),
+        &Resources { force, ..Resources::new(Store::new(4 << 30, std::env::temp_dir())) },
         Settings::default(),
         &recorder,
     )

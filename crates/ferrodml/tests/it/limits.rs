@@ -41,7 +41,7 @@ fn deep_nesting_is_refused() {
 
 #[test]
 fn a_matrix_that_cannot_fit_is_refused() {
-    run_script("print(sum(rand(rows=1e7, cols=1e7)))", &[]).assert_says(1, &["10000000 x 10000000", "memory limit is"]);
+    run_script("print(sum(rand(rows=1e7, cols=1e7)))", &[]).assert_says(1, &["10000000 x 10000000", "memory limit"]);
     run_script("print(sum(matrix(1, 1e12, 1)))", &[]).assert_says(1, &["limit is 2147483647"]);
 }
 

@@ -1,13 +1,14 @@
-//! Random programs print the same with every rewrite as with none.
+//! Random programs print the same with every rewrite as with none, also when values spill, stream and are reused.
 //!
 //! `PROGRAMS=100000 cargo test --release --test it random_programs` is the long run; `FIRST` sets its first seed.
 
 use std::panic::catch_unwind;
 
 use ferrodml_compiler::{Level, Options, Pass};
+use ferrodml_runtime::Force;
 use rayon::prelude::*;
 
-use crate::engine::{Record, at_level, run};
+use crate::engine::{Record, at_level, run, run_forced};
 use crate::generator::{self, MUST_FAIL_ALIKE};
 use crate::printed::difference;
 
@@ -40,8 +41,14 @@ fn disagreement(seed: u64) -> Option<String> {
     options.disabled.extend(program.has_nan.then_some(Pass::Sampling));
     // No pass may rely on another for its soundness.
     options.disabled.extend(Pass::ALL.get(fastrand::Rng::with_seed(!seed).usize(..4 * Pass::ALL.len())));
-    let (plain, optimized) = (run(&program.text, at_level(Level::Plain)), run(&program.text, options.clone()));
-    compare(&program.text, &plain, &optimized).map(|fault| format!("{fault}, with {options:?}"))
+    let plain = run(&program.text, at_level(Level::Plain));
+    let mut random = fastrand::Rng::with_seed(seed);
+    let force = Force { spill: random.u8(..3) == 0, stream: random.u8(..3) > 0, reuse: random.bool() };
+    [Force::default(), force].into_iter().find_map(|force| {
+        let options = Options { has_lasting_cache: force.reuse, ..options.clone() };
+        let fault = compare(&program.text, &plain, &run_forced(&program.text, options.clone(), force))?;
+        Some(format!("{fault}, with {options:?} and {force:?}"))
+    })
 }
 
 /// Unused work may be dropped with its failure, so the optimized run may get further, but never less far.

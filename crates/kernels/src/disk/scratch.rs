@@ -62,7 +62,7 @@ impl Scratch {
             return Ok(());
         }
         let (needed, free, folder) = (Bytes(bytes), Bytes(free), self.0.folder.display());
-        Err(error!(Limit, "{needed} is beyond the memory limit, and the disk of {folder} has only {free} free")
+        Err(error!(Limit, "{needed} is more than the memory limit, and the disk of {folder} has only {free} free")
             .with_help(OTHER_FOLDER))
     }
 

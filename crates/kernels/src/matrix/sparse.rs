@@ -33,12 +33,11 @@ impl Sparse {
         columns: Vec<u32>,
         values: Vec<f64>,
     ) -> Result<Self> {
+        debug_assert!(Self::are_well_formed(shape, &offsets, &columns, &values), "malformed sparse matrix");
         let _reservation = pool.reserve::<u8>(size_of_val(&*offsets) + size_of_val(&*columns))?;
         let values = Dense::from_vec(pool, Shape::new(values.len(), 1), values)?;
         let pattern = Arc::new(Pattern { shape: shape.checked()?, offsets, columns, _reservation });
-        let sparse = Self(Arc::new(Parts { pattern, values }));
-        debug_assert!(sparse.is_well_formed(), "malformed sparse matrix");
-        Ok(sparse)
+        Ok(Self(Arc::new(Parts { pattern, values })))
     }
 
     /// The offsets, columns and values, without a copy if nothing else shares them.
@@ -53,16 +52,14 @@ impl Sparse {
         }
     }
 
-    fn is_well_formed(&self) -> bool {
-        let ascends = |row| {
-            let columns = self.row(row).0;
-            columns.is_sorted_by(|a, b| a < b) && columns.last().is_none_or(|&last| (last as usize) < self.cols())
-        };
-        self.offsets().len() == self.rows() + 1
-            && (self.offsets()[0], self.offsets()[self.rows()]) == (0, self.nonzeros())
-            && self.values().len() == self.nonzeros()
-            && !self.values().contains(&0.0)
-            && (0..self.rows()).all(ascends)
+    /// Whether parts keep the rules of the type.
+    pub fn are_well_formed(shape: Shape, offsets: &[usize], columns: &[u32], values: &[f64]) -> bool {
+        let ascends =
+            |row: &[u32]| row.is_sorted_by(|a, b| a < b) && row.last().is_none_or(|&last| (last as usize) < shape.cols);
+        offsets.len() == shape.rows + 1
+            && (offsets[0], offsets[shape.rows], values.len()) == (0, columns.len(), columns.len())
+            && !values.contains(&0.0)
+            && offsets.windows(2).all(|ends| columns.get(ends[0]..ends[1]).is_some_and(ascends))
     }
 
     pub fn zeros(pool: &Pool, shape: Shape) -> Result<Self> {

@@ -246,7 +246,7 @@ fn a_result_beyond_the_budget_is_an_error() {
     let column = from_entries(100_000, 10, |row| if row % 10 == 0 { vec![(0, 1.0)] } else { vec![] });
     for column in [column.clone(), column.to_dense(&Pool::for_tests()).unwrap().into()] {
         let error = multiply(&Pool::new(50_000_000), &column, false, &column, true).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+        assert_eq!(error.kind(), ErrorKind::Memory, "{error}");
     }
 }
 

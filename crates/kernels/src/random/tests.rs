@@ -41,7 +41,23 @@ fn storage_does_not_change_the_cells() {
         let recipe = recipe(rows, cols, Density::Normal, 0.02, 1);
         let sparse = recipe.draw(&pool).unwrap();
         assert!(sparse.is_sparse());
-        assert!(sparse.to_dense(&pool).unwrap().cells() == recipe.draw_dense(&pool).unwrap().cells());
+        assert!(
+            sparse.to_dense(&pool).unwrap().cells()
+                == Tiles { recipe: &recipe, rows: 0..rows, cols: 0..cols }.draw_dense(&pool).unwrap().cells()
+        );
+    }
+}
+
+#[test]
+fn a_part_has_the_cells_of_the_whole() {
+    let pool = Pool::for_tests();
+    for (recipe, rows, cols) in [
+        (recipe(3100, 3, UNIT, 1.0, 4), 1999..3050, 1..3),
+        (recipe(1002, 2100, UNIT, 0.001, 5), 1000..1002, 1000..2100),
+        (recipe(1002, 1003, UNIT, 0.5, 6), 1001..1002, 1000..1003),
+    ] {
+        let wanted = index::slice(&pool, &recipe.draw(&pool).unwrap(), rows.clone(), cols.clone()).unwrap();
+        assert_eq!(recipe.draw_part(&pool, rows, cols).unwrap().to_rows(), wanted.to_rows());
     }
 }
 
@@ -59,8 +75,8 @@ fn extreme_recipes_are_quick_or_refused() {
     assert_eq!(recipe(100_000, 100_000, UNIT, 1e-20, 1).draw(&pool).unwrap().count_nonzeros(), 0);
     assert_eq!(recipe(0, 5, UNIT, 1.0, 1).draw(&pool).unwrap().shape(), Shape::new(0, 5));
     for (recipe, kind) in [
-        (recipe(1 << 20, 1 << 20, UNIT, 1.0, 1), ErrorKind::Limit),
-        (recipe(1 << 20, 1 << 20, UNIT, 0.1, 1), ErrorKind::Limit),
+        (recipe(1 << 20, 1 << 20, UNIT, 1.0, 1), ErrorKind::Memory),
+        (recipe(1 << 20, 1 << 20, UNIT, 0.1, 1), ErrorKind::Memory),
         (recipe(1 << 24, 1 << 30, UNIT, 1e-15, 1), ErrorKind::Limit),
         (recipe(2, 2, UNIT, f64::NAN, 1), ErrorKind::Value),
         (recipe(2, 2, Density::Poisson { mean: f64::INFINITY }, 1.0, 1), ErrorKind::Value),

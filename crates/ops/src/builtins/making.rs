@@ -4,7 +4,7 @@ use ferrodml_kernels::number_text::parse_double;
 use ferrodml_kernels::reshape::{self, Sequence, Triangle};
 use ferrodml_kernels::{Dense, Pool, Result, Shape, bail, error};
 
-use crate::{Builtin, Call, Effects, Facts, Maker, Param, Results, Signature, Size, Type, Value, one};
+use crate::{Access, Builtin, Call, Effects, Facts, Maker, Param, Results, Signature, Size, Type, Value, one};
 
 const TRIANGLE_PARAMS: &[Param] =
     &[Param::required("target"), Param::flag("diag", false), Param::flag("values", false)];
@@ -19,7 +19,8 @@ pub const BUILTINS: &[Builtin] = &[
              row by row, or column by column with `byrow=FALSE`. A string of one number that is known only at run \
              time, such as a cell of a frame, fills every cell.",
         )
-        .named_after(4),
+        .named_after(4)
+        .accessing(|_| Access::Runs),
         effects: Effects::pure,
         facts: |args| one(matrix_facts(&args[0], Facts::matrix(args[1].as_size(), args[2].as_size()))),
         run: |call| make_matrix(call).map(one),

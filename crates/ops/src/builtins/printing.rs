@@ -3,7 +3,7 @@
 use ferrodml_kernels::{Error, ErrorKind, Result};
 
 use crate::text::{self, Layout};
-use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Type, one};
+use crate::{Access, Builtin, Call, Effects, Facts, Param, Results, Signature, Type, one};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -15,7 +15,7 @@ pub const BUILTINS: &[Builtin] = &[
              `%g` a double, `%s` and `%b` any scalar; `%n` is a newline and `%%` a percent sign. Between `%` and the \
              letter may stand a position such as `2$`, the flags `-`, `+`, `0`, `,` and space, a width and a precision.",
         )
-        .returning(&[]),
+        .returning(&[]).accessing(|_| Access::Runs),
         effects: |_| Effects::OUTPUT,
         facts: |_| Results::new(),
         run: print,
@@ -36,7 +36,7 @@ pub const BUILTINS: &[Builtin] = &[
              and columns beyond `rows` and `cols` are left out without a mark; a negative limit shows all. \
              `sparse=TRUE` gives a line of row, column and value for each non-zero cell. A scalar ignores the options.",
         )
-        .named_after(1),
+        .named_after(1).accessing(|_| Access::Runs),
         effects: Effects::pure,
         facts: |_| one(Facts::of_type(Type::STRING)),
         run: to_string,

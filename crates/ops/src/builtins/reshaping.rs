@@ -47,7 +47,7 @@ pub const BUILTINS: &[Builtin] = &[
             "rbind",
             PARTS,
             "Matrices one below another, or frames. All must have equally many columns. They may also come in one list.",
-        ).accessing(|args| access(args, Access::Whole)),
+        ).accessing(|args| access(args, Access::Runs)),
         effects: Effects::pure,
         facts: |args| one(joined_facts(args, Axis::Rows)),
         run: |call| join(call, Axis::Rows).map(one),

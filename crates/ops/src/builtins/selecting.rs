@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use super::cells::table_types;
 use super::reshaping::rearranged;
 use crate::indexing::Axis;
-use crate::{Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one};
+use crate::{Access, Builtin, Call, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -79,7 +79,8 @@ pub const BUILTINS: &[Builtin] = &[
              vector `select`, it keeps exactly those whose entry is not zero. If none is kept, the result is one line \
              of zeros, or has no line with `empty.return=FALSE`.",
         )
-        .named_after(1),
+        .named_after(1)
+        .accessing(|_| Access::Runs),
         effects: Effects::pure,
         facts: |args| {
             let (rows, cols) = match args[1].text() {

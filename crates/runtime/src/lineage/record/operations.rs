@@ -55,6 +55,7 @@ impl Step<'_> {
             Action::Mark(mark) => self.mark(mark),
             Action::Transfer => return self.run().map(|()| args),
             Action::Condition => self.run()?,
+            Action::Recall(_) | Action::Unpack | Action::Remember => unreachable!("a traced loop is not cached"),
             Action::Range => {
                 let has_step = !matches!(self.values[2], Value::Unset);
                 self.run()?;

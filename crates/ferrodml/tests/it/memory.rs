@@ -1,0 +1,124 @@
+//! Scripts under a small memory budget give what they give with plenty, or say what does not fit.
+
+use crate::command::{Ended, command, run_in, run_script};
+use crate::printed::difference;
+
+/// Runs the script under `budget`, checks it against a run without one, and gives the statistics.
+#[track_caller]
+fn agrees_under(budget: &str, script: &str, flags: &[&str]) -> String {
+    let tight = run_script(script, &[&["--memory", budget, "--stats"], flags].concat());
+    assert_eq!(difference(run_script(script, flags).printed(), tight.printed(), 1e-9), None);
+    tight.stderr
+}
+
+#[test]
+fn a_matrix_of_four_budgets_streams_through_the_operators() {
+    let script = "X = rand(rows=50000, cols=20, min=-1, seed=1); v = rand(rows=20, cols=2, seed=2)
+        S = rand(rows=100000, cols=500, sparsity=0.01, seed=3)
+        print(sum(abs(X) * 2 + X)); print(toString(colVars(X))); print(var(X)); print(max(rowSums(X %*% v)))
+        print(sum(t(X) %*% X)); print(sum(t(X) %*% (X %*% v))); print(sum(t(X[, 3]) %*% X))
+        print(sum(X[17:49000, ])); print(sum(X[5:40000, 2:19])); print(as.scalar(X[40000, 7]))
+        print(sum(cbind(X, X[, 1], X) ^ 2)); print(sum(rbind(X, t(v), X)[49999:50004, ]))
+        print(sum(cumsum(X))); print(sum(cummax(X))); print(sum(matrix(X, 25, 40000)[3, ]))
+        print(nrow(removeEmpty(target=X, margin='rows', select=X[, 1] > -0.9))); print(toString(X, rows=2, cols=3))
+        X[7:30000, 2] = X[7:30000, 1]; X[3, ] = t(v[, 1]); X[9, 9] = 9; print(sum(X))
+        print(sum(S * 2)); print(sum(colSums(S) ^ 2)); print(sum(S %*% seq(1, 500))); print(sum(rand(rows=1100, cols=1200, seed=5)))";
+    assert!(!agrees_under("2M", script, &[]).contains(" 0 passes streamed"));
+}
+
+#[test]
+fn the_library_trains_on_a_file_that_does_not_fit() {
+    let folder = tempfile::tempdir().unwrap();
+    let make = "X = rand(rows=12000, cols=25, seed=1); write(X, 'X', format='binary'); write(X, 'X.csv', format='csv')";
+    run_in(folder.path(), &["-s", make, "--memory", "2M"]).printed();
+    let train =
+        "X = read('X'); y = X %*% seq(1, 25); labels = rowIndexMax(X[, 1:3]); print(max(abs(X - read('X.csv'))))
+        print(sum(lmCG(X=X, y=y, maxi=3, verbose=FALSE))); print(sum(lmDS(X=X, y=y, icpt=1, verbose=FALSE)))
+        [C, groups] = kmeans(X=X, k=3, runs=1, max_iter=2, seed=4); print(sum(C * C))
+        print(sum(multiLogReg(X=X, Y=labels, maxi=1, maxii=2, verbose=FALSE) ^ 2))";
+    let [ample, tight] = ["1G", "2M"].map(|budget| run_in(folder.path(), &["-s", train, "--memory", budget]));
+    assert_eq!(difference(ample.printed(), tight.printed(), 1e-9), None);
+}
+
+#[test]
+fn idle_values_spill_from_lists_callers_and_frames() {
+    let script = "sorted = function(list[unknown] all, int i) return (double top) {
+          if (i > 1) top = sorted(all, i - 1) else top = 0
+          own = order(target=as.matrix(as.list(all[i])[2]), by=2)
+          top = top + sum(own[1:10, ])
+        }
+        F = cbind(as.frame(rand(rows=20000, cols=2, seed=1)), frame(data='text', rows=20000, cols=1, schema=['STRING']))
+        all = list()
+        for (i in 1:30) all = append(all, list(i, rand(rows=10000, cols=5, seed=i)))
+        cells = matrix(1, 10000, 10); for (i in 1:10000) cells[i, 2] = i
+        print(sorted(all, 30)); print(toString(F[19999:20000, ])); print(sum(cells))";
+    let statistics = agrees_under("3M", script, &[]);
+    assert!(!statistics.contains(" 0 spilled") && statistics.contains(" 0 passes streamed"), "{statistics}");
+}
+
+#[test]
+fn parfor_runs_on_fewer_workers_and_prints_each_line_once() {
+    let script = "R = matrix(0, 16, 1)
+        parfor (i in 1:16) { print('round ' + i); R[i, 1] = sum(order(target=rand(rows=20000, cols=8, seed=i))[1, ]) }
+        print(sum(R))";
+    let sorted = |ended: Ended| {
+        ended.printed().lines().map(String::from).collect::<std::collections::BinaryHeap<_>>().into_sorted_vec()
+    };
+    assert_eq!(sorted(run_script(script, &["--memory", "4M", "--threads", "16"])), sorted(run_script(script, &[])));
+}
+
+#[test]
+fn an_operator_that_cannot_stream_is_refused_before_the_run_if_sizes_are_known() {
+    let script =
+        |rows: &str| format!("print('started')\nX = rand(rows={rows}, cols=10) + 1\nprint(sum(order(target=X)))");
+    for (rows, printed) in [("50000", ""), ("sum(seq(1, 4)) * 5000", "started\n")] {
+        let ended = run_script(&script(rows), &["--memory", "2M"]);
+        ended.assert_says(1, &["main.dml:3", "`order` cannot stream", "4.0 MB", "limit is 2.0 MB", "--memory"]);
+        assert_eq!(ended.stdout, printed);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    run_in(folder.path(), &["-s", "write(rand(rows=50000, cols=10), 'X', format='binary')"]).printed();
+    let ended = run_in(folder.path(), &["-s", "print(1); print(median(read('X')))", "--memory", "2M"]);
+    ended.assert_says(1, &["`median` cannot stream"]);
+    assert_eq!(ended.stdout, "");
+}
+
+#[test]
+fn a_wrong_shape_is_named_also_on_disk() {
+    for operation in ["X + X[2:50000, ]", "X %*% X", "cbind(X, X[2:50000, ])", "rbind(X, X[, 1])"] {
+        let script = format!("X = rand(rows=sum(seq(1, 4)) * 5000, cols=10); print(max({operation}))");
+        run_script(&script, &["--memory", "2M"]).assert_says(1, &["50000 x 10"]);
+    }
+}
+
+#[test]
+fn the_temporary_folder_stays_empty_and_a_full_disk_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, script) = (folder.path().to_str().unwrap(), "print(sum(rand(rows=100000, cols=10) > 2))");
+    assert_eq!(run_script(script, &["--memory", "2M", "--temp-dir", path, "-ooc"]).printed(), "0.0");
+    // A limit on the size of files stands for the end of the disk.
+    let limited = std::process::Command::new("sh")
+        .args(["-c", "trap '' XFSZ; ulimit -f 100; exec \"$@\"", "sh"])
+        .arg(command().get_program())
+        .args(["-s", script, "--memory", "2M", "--temp-dir", path])
+        .output()
+        .unwrap();
+    let message = String::from_utf8_lossy(&limited.stderr);
+    assert!(limited.status.code() == Some(1) && message.contains(path) && message.contains("--temp-dir"), "{message}");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn the_explanation_shows_what_streams() {
+    run_script("X = rand(rows=50000, cols=10)\nprint(sum(X * X))", &["--memory", "2M", "--explain"])
+        .assert_says(0, &["out of core", "main.dml:2", "streams 50000 rows"]);
+}
+
+#[test]
+fn bad_sizes_and_folders_are_refused() {
+    for size in ["much", "-1G", "1Q", "", "256"] {
+        run_script("", &[&format!("--memory={size}")]).assert_says(2, &["256M"]);
+    }
+    run_script("", &["--temp-dir", "absent"]).assert_says(2, &["absent"]);
+    run_script("", &["--cache", "main.dml"]).assert_says(2, &["main.dml"]);
+}

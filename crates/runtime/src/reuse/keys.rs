@@ -1,0 +1,151 @@
+//! The keys of values and of work.
+//!
+//! A scalar or a small matrix is known by its content, and a large value by the key of the work that made it.
+
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::path::PathBuf;
+
+use ferrodml_ops::{Held, Value};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::codec;
+use crate::Work;
+use crate::interpreter::Context;
+
+pub(super) type Key = u128;
+
+/// A longer list, with all that it holds, has no key and is not cached.
+const MOST_ITEMS: usize = 1024;
+/// Content is hashed only if that takes a small share of the time of one pass over the large inputs.
+const LARGE_BYTES_PER_HASHED_BYTE: usize = 64;
+const ALWAYS_HASHED_BYTES: usize = 4096;
+
+/// The file that a `read` takes its value from, with its content at the start.
+pub(super) struct Source {
+    path: PathBuf,
+    fingerprint: u128,
+}
+
+impl Source {
+    pub fn is_unchanged(&self) -> bool {
+        ferrodml_io::fingerprint(&self.path).ok().flatten() == Some(self.fingerprint)
+    }
+}
+
+impl Context<'_> {
+    /// Only a cache that outlives the run is worth a pass over the file.
+    pub(super) fn source_of(&self, work: &Work, args: &[Value]) -> Option<Source> {
+        let [Value::String(path), ..] = args else { return None };
+        let path = (work.is_builtin("read") && self.run.resources.folder.is_some()).then(|| PathBuf::from(&**path))?;
+        Some(Source { fingerprint: ferrodml_io::fingerprint(&path).ok()??, path })
+    }
+
+    pub(super) fn key_of_work(&self, work: &Work, args: &[Value], source: Option<&Source>) -> Option<Key> {
+        let mut hasher = Xxh3Default::new();
+        std::mem::discriminant(work).hash(&mut hasher);
+        match *work {
+            Work::Primitive(primitive) => primitive.hash(&mut hasher),
+            Work::Block(program) => (&program.steps, &program.outputs).hash(&mut hasher),
+            Work::Index { axes, .. } | Work::Assign(axes) => axes.hash(&mut hasher),
+            Work::Builtin { builtin, rest_names, wanted } if !builtin.touches_files() || source.is_some() => {
+                (builtin, rest_names, wanted, source.map(|source| source.fingerprint)).hash(&mut hasher)
+            }
+            Work::Builtin { .. } | Work::Make(_) => return None,
+        }
+        self.key_of(hasher.digest128(), args)
+    }
+
+    pub(super) fn key_of(&self, code: u128, inputs: &[Value]) -> Option<Key> {
+        let (mut large, mut small) = (0usize, 0usize);
+        visit(inputs, &mut |value| {
+            let total = if matches!(value, Value::Held(_)) { &mut large } else { &mut small };
+            *total = total.saturating_add(bytes(value));
+        })?;
+        let resources = self.run.resources;
+        let is_cheap = large > 0 && small <= ALWAYS_HASHED_BYTES.max(large / LARGE_BYTES_PER_HASHED_BYTE);
+        if !(is_cheap || resources.folder.is_some() || resources.force.reuse) {
+            return None;
+        }
+        let mut hasher = Xxh3Default::new();
+        hasher.write_u128(code);
+        inputs.iter().try_for_each(|input| self.hash_value(input, &mut hasher))?;
+        Some(hasher.digest128())
+    }
+
+    fn hash_value(&self, value: &Value, hasher: &mut Xxh3Default) -> Option<()> {
+        std::mem::discriminant(value).hash(hasher);
+        match value {
+            Value::Held(held) => hasher.write_u128(self.key_of_held(held)),
+            Value::List(list) => {
+                (list.items.len(), &list.names).hash(hasher);
+                list.items.iter().try_for_each(|item| self.hash_value(item, hasher))?;
+            }
+            _ => codec::write(value, &self.run.pool, &mut Hashing(hasher)).ok()?,
+        }
+        Some(())
+    }
+
+    /// A value of unknown making gets a key of its own, or that of its content if a later run may meet it again.
+    fn key_of_held(&self, held: &Held) -> Key {
+        if let Some(&key) = held.key.get() {
+            return key;
+        }
+        let mut hasher = Xxh3Default::new();
+        let content = held.here().filter(|_| self.run.resources.folder.is_some());
+        let key = match content.and_then(|value| self.hash_value(&value, &mut hasher)) {
+            Some(()) => hasher.digest128(),
+            None => [0, 64].map(|shift| u128::from(RandomState::new().hash_one(shift)) << shift).iter().sum(),
+        };
+        *held.key.get_or_init(|| key)
+    }
+}
+
+/// Gives each large result a key that follows from that of the work.
+pub(super) fn pass_on(work: Key, results: &[Value]) {
+    for (position, result) in results.iter().enumerate() {
+        if let Value::Held(held) = result {
+            held.key.get_or_init(|| work.wrapping_add(position as u128 + 1));
+        }
+    }
+}
+
+/// The memory that results take, unless they are not fit for a cache.
+pub(super) fn weight(results: &[Value]) -> Option<usize> {
+    let mut total = 0usize;
+    visit(results, &mut |value| total = total.saturating_add(bytes(value)))?;
+    Some(total)
+}
+
+fn bytes(value: &Value) -> usize {
+    size_of::<Value>() + if let Value::String(text) = value { text.len() } else { value.bytes() }
+}
+
+/// Visits the values and all that their lists hold. Nothing if that is too much, or has a value that no key stands for.
+fn visit(values: &[Value], visitor: &mut impl FnMut(&Value)) -> Option<()> {
+    let (mut pending, mut count) = (smallvec::SmallVec::<[_; 4]>::from_elem(values, 1), 0);
+    while let Some(values) = pending.pop() {
+        count += values.len();
+        for value in (count <= MOST_ITEMS).then_some(values)? {
+            match value {
+                Value::List(list) => pending.push(&list.items),
+                Value::Unset | Value::Matrix(_) | Value::Frame(_) | Value::Held(_) => visitor(value),
+                Value::Int(_) | Value::Double(_) | Value::Bool(_) | Value::String(_) => visitor(value),
+                _ => return None,
+            }
+        }
+    }
+    Some(())
+}
+
+struct Hashing<'a>(&'a mut Xxh3Default);
+
+impl std::io::Write for Hashing<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
