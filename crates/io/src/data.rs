@@ -1,11 +1,13 @@
-//! What a file can hold, and what reading and writing need from their caller.
+//! What a file can hold.
 
 use std::sync::Arc;
 
-use ferrodml_frames::Frame;
-use ferrodml_kernels::{Matrix, Pool, Shape};
+use ferrodml_frames::{Column, Frame};
+use ferrodml_kernels::disk::DiskMatrix;
+use ferrodml_kernels::{Matrix, Shape};
 
 use crate::DataType;
+use crate::view::View;
 
 /// How deep stored lists may nest. Each level is a folder, and paths have a limited length.
 pub const DEEPEST_LIST: usize = 64;
@@ -17,6 +19,7 @@ pub enum Data {
     Bool(bool),
     String(Arc<str>),
     Matrix(Matrix),
+    DiskMatrix(Arc<DiskMatrix>),
     Frame(Arc<Frame>),
     /// A named list has one name for each item.
     List {
@@ -25,13 +28,35 @@ pub enum Data {
     },
 }
 
+pub fn frame_bytes(frame: &Frame) -> usize {
+    frame.columns().iter().map(Column::bytes).sum()
+}
+
 impl Data {
     pub(crate) fn data_type(&self) -> DataType {
         match self {
             Self::Int(_) | Self::Double(_) | Self::Bool(_) | Self::String(_) => DataType::Scalar,
-            Self::Matrix(_) => DataType::Matrix,
+            Self::Matrix(_) | Self::DiskMatrix(_) => DataType::Matrix,
             Self::Frame(_) => DataType::Frame,
             Self::List { .. } => DataType::List,
+        }
+    }
+
+    pub(crate) fn matrix(&self) -> Option<View<'_>> {
+        match self {
+            Self::Matrix(matrix) => Some(View::Memory(matrix)),
+            Self::DiskMatrix(matrix) => Some(View::Disk(matrix)),
+            _ => None,
+        }
+    }
+
+    /// The memory of its matrices and frames.
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::Int(_) | Self::Double(_) | Self::Bool(_) | Self::String(_) | Self::DiskMatrix(_) => 0,
+            Self::Matrix(matrix) => matrix.shape().bytes(matrix.sparse_nonzeros()),
+            Self::Frame(frame) => frame_bytes(frame),
+            Self::List { items, .. } => items.iter().map(Self::bytes).sum(),
         }
     }
 
@@ -40,17 +65,9 @@ impl Data {
         match self {
             Self::Int(_) | Self::Double(_) | Self::Bool(_) | Self::String(_) => None,
             Self::Matrix(matrix) => Some(matrix.shape()),
+            Self::DiskMatrix(matrix) => Some(matrix.shape()),
             Self::Frame(frame) => Some(frame.shape()),
             Self::List { items, .. } => Some(Shape::new(items.len(), 1)),
         }
     }
-}
-
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub pool: &'a Pool,
-    /// Tells the user of something doubtful.
-    pub warn: &'a (dyn Fn(&str) + Sync),
-    /// Whether a long read may draw its progress on standard error.
-    pub show_progress: bool,
 }

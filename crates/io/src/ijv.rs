@@ -2,32 +2,35 @@
 
 use ferrodml_frames::{Cell, Column, ColumnBuilder, Frame};
 use ferrodml_kernels::number_text::write_double;
-use ferrodml_kernels::{Error, Matrix, Pool, Result, Shape, bail, error};
+use ferrodml_kernels::{Error, Result, Shape, bail, error};
 
 use crate::collect::{Cells, Claim, Table};
 use crate::fault::{not_utf8, shown};
 use crate::input::Source;
-use crate::output::{Output, PIECE_CELLS, visit_stored};
+use crate::output::{NUMBER_BYTES, Output, row_bytes, visit_stored};
 use crate::text::{self, Chunk, Chunks, is_blank, position, trim, write_count};
-use crate::{Context, Format, ReadOptions, column_metadata};
+use crate::view::View;
+use crate::{Context, Data, Format, ReadOptions, column_metadata};
 
 /// The one line of a matrix of zeros.
 const NO_CELLS: &str = "0 0 0\n";
 /// No line is shorter, which bounds the cells that a file can hold.
 pub const LEAST_LINE_BYTES: usize = 4;
+/// What a row and a column take in a line, at most.
+const POSITION_BYTES: usize = 22;
 const DISTINCT_ROW: &[u8] = b"-1";
 const REPLACEMENT_ROW: &[u8] = b"-2";
 
-pub fn read_matrix(source: Source, options: &ReadOptions, context: Context) -> Result<Matrix> {
+pub fn read_matrix(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
     let shape = options.required_shape(Format::Text)?;
-    let mut cells = Cells::new(context.pool, shape, options.nnz.unwrap_or(0).min(source.bytes() / LEAST_LINE_BYTES))?;
+    let mut cells = Cells::new(context, shape, options.nnz.unwrap_or(0).min(source.bytes() / LEAST_LINE_BYTES))?;
     let mut lines = 0;
     source.for_each_part(|input| {
         let absorb = |entries: Vec<Entry>, _| {
             lines += entries.len();
             entries.into_iter().try_for_each(|(row, col, value)| cells.put(row as usize, col as usize, value))
         };
-        Chunks::of_lines(input, context.pool).parse_all(|chunk| parse_entries(chunk, shape, Dialect::Text), absorb)
+        Chunks::of_lines(input, context).parse_all(|chunk| parse_entries(chunk, shape, Dialect::Text), absorb)
     })?;
     if let Some(declared) = options.nnz.filter(|&declared| declared > lines) {
         (context.warn)(&format!("`nnz` is {declared}, but the file has only {lines} cells: it may be cut short"));
@@ -91,20 +94,26 @@ fn malformed(line: &[u8], dialect: Dialect) -> Error {
     }
 }
 
-pub fn write_matrix(matrix: &Matrix, out: &mut Output) -> Result<()> {
-    if matrix.stored().iter().all(|&cell| cell == 0.0) { out.put(NO_CELLS) } else { write_entries(matrix, out) }
+pub fn write_matrix(matrix: View, out: &mut Output) -> Result<()> {
+    if write_entries(matrix, out)? { Ok(()) } else { out.put(NO_CELLS) }
 }
 
-pub fn write_entries(matrix: &Matrix, out: &mut Output) -> Result<()> {
-    out.put_pieces(matrix.stored().len(), PIECE_CELLS, |range| {
-        let mut text = String::with_capacity(32 * range.len());
-        visit_stored(matrix, range, |row, col, value| {
-            write_position(&mut text, row, col);
-            write_double(&mut text, value);
-            text.push('\n');
-        });
-        Ok(text)
-    })
+/// Tells whether there was any.
+pub fn write_entries(matrix: View, out: &mut Output) -> Result<bool> {
+    let mut has_entries = false;
+    matrix.for_each_band(out.context, |top, band| {
+        has_entries = has_entries || band.stored().iter().any(|&cell| cell != 0.0);
+        out.put_pieces(band.stored().len(), POSITION_BYTES + NUMBER_BYTES, |range| {
+            let mut text = String::with_capacity(32 * range.len());
+            visit_stored(band, range, |row, col, value| {
+                write_position(&mut text, top + row, col);
+                write_double(&mut text, value);
+                text.push('\n');
+            });
+            Ok(text)
+        })
+    })?;
+    Ok(has_entries)
 }
 
 #[inline]
@@ -115,8 +124,8 @@ fn write_position(text: &mut String, row: usize, col: usize) {
     }
 }
 
-pub fn read_frame(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Frame> {
-    let shape = options.required_shape(Format::Text)?;
+pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Frame> {
+    let (shape, pool) = (options.required_shape(Format::Text)?, context.pool);
     Table::check_room(pool, shape)?;
     let mut table = Table::of_width(pool, shape.cols, options)?;
     // For each column, the cells as they come and the row of each.
@@ -144,7 +153,7 @@ pub fn read_frame(source: Source, options: &ReadOptions, pool: &Pool) -> Result<
         }
     };
     source.for_each_part(|input| {
-        let mut chunks = Chunks::of_lines(input, pool);
+        let mut chunks = Chunks::of_lines(input, context);
         while let Some(chunk) = chunks.next()? {
             chunk.for_each_line(&mut parse_line)?;
         }
@@ -177,7 +186,7 @@ pub fn write_frame(frame: &Frame, out: &mut Output) -> Result<()> {
             out.put(format!("-1 {col} {}\n-2 {col} {replacement}\n", column_metadata::distinct(&column.metadata)))?;
         }
     }
-    out.put_pieces(frame.rows(), PIECE_CELLS / frame.cols().max(1), |rows| {
+    out.put_pieces(frame.rows(), row_bytes(frame) + frame.cols() * POSITION_BYTES, |rows| {
         let mut columns: Vec<_> = frame.columns().iter().map(|column| column.cells_in(rows.clone())).collect();
         let mut text = String::new();
         for row in rows {

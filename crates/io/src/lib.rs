@@ -1,11 +1,13 @@
 //! The file formats of DML: [`read`] and [`write`] move a value between memory and a path with its `.mtd` file.
 //!
 //! Readers stream their input and trust no size in it. Writers go through `store`, which replaces a value atomically.
+//! A matrix that does not fit in memory is read into, and written from, a temporary file.
 //! A format's errors say where in the file the fault is; `read` and `write` add the name of the file.
 
 mod binary;
 mod collect;
 mod column_metadata;
+mod context;
 mod csv;
 mod data;
 mod fault;
@@ -27,9 +29,11 @@ mod read;
 mod scalar;
 mod store;
 mod text;
+mod view;
 mod write;
 
-pub use data::{Context, DEEPEST_LIST, Data};
+pub use context::{Context, Overflow};
+pub use data::{DEEPEST_LIST, Data};
 pub use fingerprint::fingerprint;
 pub use format::{DataType, Format, ValueType};
 pub use options::{ReadOptions, WriteOptions, block_size};

@@ -1,17 +1,18 @@
 //! LIBSVM: a line for each row, with the label and then `index:value` for each feature. The label is the last column.
 
 use ferrodml_kernels::number_text::write_double;
-use ferrodml_kernels::{Matrix, Pool, Result, Shape, bail, error};
+use ferrodml_kernels::{Matrix, Result, Shape, bail, error};
 use memchr::memmem::Finder;
 
 use crate::collect::{Rows, Run, SparseRun};
 use crate::fault::shown;
 use crate::input::Source;
-use crate::output::{Output, PIECE_CELLS, visit_stored};
+use crate::output::{Output, visit_stored};
 use crate::text::{self, Chunk, Chunks, check_number_separator, check_separator, trim, write_count};
-use crate::{ReadOptions, WriteOptions};
+use crate::view::View;
+use crate::{Context, Data, ReadOptions, WriteOptions};
 
-pub fn read(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix> {
+pub fn read(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
     let Some(features) = options.cols else {
         return Err(
             error!(File, "the format libsvm does not record the number of features").with_help("pass it as `cols=`")
@@ -22,13 +23,12 @@ pub fn read(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix
         ind_sep: check_separator("indSep", options.ind_sep.as_deref().unwrap_or(":"))?.as_bytes(),
         features,
     };
-    let mut rows = Rows::new(pool, Shape::new(0, features + 1).checked()?.cols);
+    let mut rows = Rows::new(context, Shape::new(0, features + 1).checked()?.cols);
     source.for_each_part(|input| {
-        Chunks::of_lines(input, pool).parse_all(|chunk| parser.parse(chunk), |run, share| rows.push(run, share))
+        Chunks::of_lines(input, context).parse_all(|chunk| parser.parse(chunk), |run, share| rows.push(run, share))
     })?;
-    let matrix = rows.finish()?;
-    options.check_shape(Shape::new(matrix.rows(), features))?;
-    Ok(matrix)
+    options.check_shape(Shape::new(rows.count(), features))?;
+    rows.finish()
 }
 
 struct Parser<'a> {
@@ -84,23 +84,28 @@ impl Parser<'_> {
     }
 }
 
-pub fn write(matrix: &Matrix, options: &WriteOptions, pool: &Pool, out: &mut Output) -> Result<()> {
-    const FEATURE_BYTES: usize = 36;
+pub fn write(matrix: View, options: &WriteOptions, out: &mut Output) -> Result<()> {
     let (sep, ind_sep) =
         (check_number_separator("sep", &options.sep)?, check_number_separator("indSep", &options.ind_sep)?);
     if ind_sep.contains(sep) {
         bail!(Value, "`sep` is {sep:?} and `indSep` is {ind_sep:?}, so a reader could not tell them apart");
     }
-    let Some(label_col) = matrix.cols().checked_sub(1) else {
+    if matrix.shape().cols == 0 {
         bail!(Shape, "the format libsvm takes the last column for the label, but the matrix is {}", matrix.shape());
-    };
+    }
+    matrix.for_each_band(out.context, |_, band| write_rows(band, sep, ind_sep, out))
+}
+
+fn write_rows(matrix: &Matrix, sep: &str, ind_sep: &str, out: &mut Output) -> Result<()> {
+    const FEATURE_BYTES: usize = 36;
+    let label_col = matrix.cols() - 1;
     let stored_in = |rows: std::ops::Range<usize>| match matrix {
         Matrix::Dense(_) => rows.start * matrix.cols()..rows.end * matrix.cols(),
         Matrix::Sparse(sparse) => sparse.entry_range(rows),
     };
-    let step = PIECE_CELLS / (1 + matrix.stored().len() / matrix.rows().max(1));
-    out.put_pieces(matrix.rows(), step, |rows| {
-        let _room = pool.reserve::<[u8; FEATURE_BYTES]>(stored_in(rows.clone()).len())?;
+    let pieces = View::Memory(matrix).bands(0..matrix.rows(), 1, out.piece_bytes() / 3);
+    let jobs = pieces.map(|piece| piece.map(|(rows, stored)| (rows.clone(), FEATURE_BYTES * (rows.len() + stored))));
+    let make = |rows: std::ops::Range<usize>| {
         let mut text = String::new();
         for row in rows {
             write_double(&mut text, matrix.get(row, label_col));
@@ -115,5 +120,6 @@ pub fn write(matrix: &Matrix, options: &WriteOptions, pool: &Pool, out: &mut Out
             text.push('\n');
         }
         Ok(text)
-    })
+    };
+    out.put_jobs(jobs, make, Output::put)
 }

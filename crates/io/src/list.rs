@@ -26,7 +26,7 @@ pub fn split_file_name(file_name: &str) -> Option<(usize, &str)> {
     Some((index.parse().ok()?, name))
 }
 
-pub fn read(folder: &Path, options: &ReadOptions, context: Context, depth: usize) -> Result<Data> {
+pub fn read(folder: &Path, options: &ReadOptions, mut context: Context, depth: usize) -> Result<Data> {
     let files = names_in(folder)?;
     let elements = find_elements(&files)?;
     options.check_shape(Shape::new(elements.len(), 1))?;
@@ -38,7 +38,11 @@ pub fn read(folder: &Path, options: &ReadOptions, context: Context, depth: usize
         ..ReadOptions::default()
     };
     let read_element = |&(file, _): &(&str, &str)| {
-        read_nested(&folder.join(file), &inherited, context, depth + 1).map_err(|error| error.within(file))
+        let item =
+            read_nested(&folder.join(file), &inherited, context, depth + 1).map_err(|error| error.within(file))?;
+        // The elements share the room of one matrix.
+        context = context.keeping_less(item.bytes());
+        Ok(item)
     };
     let is_named = elements.iter().any(|&(_, name)| name != NO_NAME);
     Ok(Data::List {

@@ -1,6 +1,6 @@
 //! The Matrix Market exchange format.
 
-use ferrodml_kernels::{Matrix, Pool, Result, Shape, bail, error};
+use ferrodml_kernels::{Result, Shape, bail, error};
 
 use crate::collect::Cells;
 use crate::fault::shown;
@@ -8,7 +8,8 @@ use crate::ijv::{self, Dialect, Entry, LEAST_LINE_BYTES};
 use crate::input::Source;
 use crate::output::Output;
 use crate::text::{self, Chunk, Chunks};
-use crate::{Format, ReadOptions};
+use crate::view::View;
+use crate::{Context, Data, Format, ReadOptions};
 
 struct Banner {
     /// Whether the file lists every value, column by column, rather than entries with their positions.
@@ -17,9 +18,9 @@ struct Banner {
     is_symmetric: bool,
 }
 
-pub fn read(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix> {
+pub fn read(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
     let most_entries = source.bytes() / LEAST_LINE_BYTES;
-    let mut chunks = Chunks::of_lines(source.single(Format::MatrixMarket)?, pool);
+    let mut chunks = Chunks::of_lines(source.single(Format::MatrixMarket)?, context);
     let banner = chunks.parse_line(parse_banner)?.ok_or_else(|| error!(File, "the file is empty"))?;
     let (shape, declared) = loop {
         match chunks.parse_line(|line| parse_sizes(line, &banner))? {
@@ -29,7 +30,7 @@ pub fn read(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix
         }
     };
     let expected = if banner.is_array { 0 } else { declared.min(most_entries) << u8::from(banner.is_symmetric) };
-    let mut cells = Cells::new(pool, options.check_shape(shape)?, expected)?;
+    let mut cells = Cells::new(context, options.check_shape(shape)?, expected)?;
     let put = if banner.is_array { Cells::put_new } else { Cells::put };
     let mut put = |row: usize, col: usize, value: f64| {
         put(&mut cells, row, col, value)?;
@@ -111,8 +112,8 @@ fn parse_values(chunk: &Chunk) -> Result<Vec<f64>> {
     Ok(values)
 }
 
-pub fn write(matrix: &Matrix, out: &mut Output) -> Result<()> {
-    let (Shape { rows, cols }, nonzeros) = (matrix.shape(), matrix.count_nonzeros());
+pub fn write(matrix: View, out: &mut Output) -> Result<()> {
+    let (Shape { rows, cols }, nonzeros) = (matrix.shape(), matrix.count_nonzeros(out.context)?);
     out.put(format!("%%MatrixMarket matrix coordinate real general\n{rows} {cols} {nonzeros}\n"))?;
-    ijv::write_entries(matrix, out)
+    ijv::write_entries(matrix, out).map(drop)
 }

@@ -3,7 +3,7 @@
 use ferrodml_frames::json::Json;
 use ferrodml_kernels::{Result, bail};
 
-use crate::{Data, Format, ReadOptions, ValueType, WriteOptions};
+use crate::{Context, Data, Format, ReadOptions, ValueType, WriteOptions};
 
 const REMARKS: [&str; 5] = ["author", "created", "description", "privacy", "fine_grained_privacy"];
 
@@ -18,12 +18,12 @@ pub fn parse(text: &str) -> Result<ReadOptions> {
 }
 
 /// The text for `data` in `format`. Matrix Market files describe themselves, and get none.
-pub fn describe(data: &Data, format: Format, options: &WriteOptions) -> Option<String> {
+pub fn describe(data: &Data, format: Format, options: &WriteOptions, context: Context) -> Result<Option<String>> {
     let mut members = vec![("data_type", quoted(data.data_type()))];
     members.push(match data {
-        Data::Matrix(_) if format == Format::MatrixMarket => return None,
+        Data::Matrix(_) | Data::DiskMatrix(_) if format == Format::MatrixMarket => return Ok(None),
         Data::Int(_) => ("value_type", quoted(ValueType::Int)),
-        Data::Double(_) | Data::Matrix(_) => ("value_type", quoted(ValueType::Double)),
+        Data::Double(_) | Data::Matrix(_) | Data::DiskMatrix(_) => ("value_type", quoted(ValueType::Double)),
         Data::Bool(_) => ("value_type", quoted(ValueType::Boolean)),
         Data::String(_) => ("value_type", quoted(ValueType::String)),
         Data::List { .. } => ("value_type", quoted(ValueType::Unknown)),
@@ -35,11 +35,11 @@ pub fn describe(data: &Data, format: Format, options: &WriteOptions) -> Option<S
     if let Some(shape) = data.shape() {
         members.extend([("rows", shape.rows.to_string()), ("cols", shape.cols.to_string())]);
     }
-    if let Data::Matrix(matrix) = data {
+    if let Some(matrix) = data.matrix() {
         if format == Format::Binary {
             members.extend(["rows_in_block", "cols_in_block"].map(|key| (key, options.block_size.to_string())));
         }
-        members.push(("nnz", matrix.count_nonzeros().to_string()));
+        members.push(("nnz", matrix.count_nonzeros(context)?.to_string()));
     }
     let author = ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     members.extend([("format", quoted(format)), ("author", quoted(author.as_deref().unwrap_or("unknown")))]);
@@ -48,7 +48,7 @@ pub fn describe(data: &Data, format: Format, options: &WriteOptions) -> Option<S
     }
     members.push(("created", quoted(chrono::Utc::now().format("%Y-%m-%d %H:%M:%S UTC"))));
     let lines: Vec<_> = members.iter().map(|(key, value)| format!("    \"{key}\": {value}")).collect();
-    Some(format!("{{\n{}\n}}", lines.join(",\n")))
+    Ok(Some(format!("{{\n{}\n}}", lines.join(",\n"))))
 }
 
 fn quoted(text: impl ToString) -> String {
@@ -63,7 +63,7 @@ fn quoted(text: impl ToString) -> String {
 
 #[cfg(test)]
 mod tests {
-    use ferrodml_kernels::Matrix;
+    use ferrodml_kernels::{Matrix, Pool};
 
     use super::*;
 
@@ -71,7 +71,8 @@ mod tests {
     fn any_separator_survives() {
         for sep in ["\t", "\\", "\u{1}", "'·"] {
             let options = WriteOptions { sep: sep.into(), ..WriteOptions::default() };
-            let text = describe(&Data::Matrix(Matrix::one_cell(1.0)), Format::Csv, &options).unwrap();
+            let (data, pool) = (Data::Matrix(Matrix::one_cell(1.0)), Pool::for_tests());
+            let text = describe(&data, Format::Csv, &options, Context::new(&pool)).unwrap().unwrap();
             assert_eq!(parse(&text).unwrap().sep.as_deref(), Some(sep));
         }
     }

@@ -3,13 +3,14 @@
 use std::io::{BufRead, Read};
 
 use ferrodml_frames::json::Json;
-use ferrodml_kernels::{Matrix, Pool, Result, Shape, bail, error};
+use ferrodml_kernels::{Matrix, Result, Shape, bail, error};
 
 use crate::collect::{Cells, Rows, Run, shape_of_array};
 use crate::fault::{from_io, shown};
 use crate::input::Source;
 use crate::output::{Output, PIECE_CELLS};
-use crate::{Format, ReadOptions};
+use crate::view::View;
+use crate::{Context, Data, Format, ReadOptions};
 
 const MAGIC: &[u8; 6] = b"\x93NUMPY";
 const LONGEST_HEADER: usize = 1 << 16;
@@ -30,7 +31,7 @@ struct Element {
     decode: fn(&[u8], &mut Vec<f64>),
 }
 
-pub fn read(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix> {
+pub fn read(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
     let mut input = source.single(Format::Npy)?;
     let Header { shape, is_by_column, element } = read_header(&mut input.reader)?;
     options.check_shape(shape)?;
@@ -39,20 +40,30 @@ pub fn read(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix
         bail!(File, "the header announces {shape} cells in {needed} bytes, but the whole file has {len}");
     }
     let mut bytes = Vec::new();
-    let mut next_cells = |count: usize| element.read(&mut input.reader, count, &mut bytes);
+    let mut next_cells = |count: usize| {
+        (context.check_cancelled)()?;
+        element.read(&mut input.reader, count, &mut bytes)
+    };
     let matrix = if shape.cells() == 0 {
-        Matrix::zeros(pool, shape)?
-    } else if is_by_column || shape.cols > PIECE_CELLS {
-        let (mut cells, line) = (Cells::new(pool, shape, 0)?, if is_by_column { shape.rows } else { shape.cols });
+        Data::Matrix(Matrix::zeros(context.pool, shape)?)
+    } else if is_by_column {
+        let mut cells = Cells::new(context, shape, 0)?;
         for start in (0..shape.cells()).step_by(PIECE_CELLS) {
             for (at, value) in (start..).zip(next_cells(PIECE_CELLS.min(shape.cells() - start))?) {
-                let (row, col) = if is_by_column { (at % line, at / line) } else { (at / line, at % line) };
-                cells.put_new(row, col, value)?;
+                cells.put_run(at % shape.rows, at / shape.rows, std::iter::once(value))?;
+            }
+        }
+        cells.finish()?
+    } else if shape.cols > PIECE_CELLS {
+        let mut cells = Cells::new(context, shape, 0)?;
+        for row in 0..shape.rows {
+            for left in (0..shape.cols).step_by(PIECE_CELLS) {
+                cells.put_run(row, left, next_cells(PIECE_CELLS.min(shape.cols - left))?.into_iter())?;
             }
         }
         cells.finish()?
     } else {
-        let (mut rows, step) = (Rows::new(pool, shape.cols), PIECE_CELLS / shape.cols);
+        let (mut rows, step) = (Rows::new(context, shape.cols), PIECE_CELLS / shape.cols);
         for top in (0..shape.rows).step_by(step) {
             let end = shape.rows.min(top + step);
             rows.push(
@@ -152,7 +163,7 @@ pub fn half_float(bits: u16) -> f64 {
     if bits >> 15 == 1 { -magnitude } else { magnitude }
 }
 
-pub fn write(matrix: &Matrix, out: &mut Output) -> Result<()> {
+pub fn write(matrix: View, out: &mut Output) -> Result<()> {
     const VERSION: [u8; 2] = [1, 0];
     let Shape { rows, cols } = matrix.shape();
     let header = format!("{{'descr': '<f8', 'fortran_order': False, 'shape': ({rows}, {cols}), }}");

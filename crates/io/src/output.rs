@@ -1,20 +1,46 @@
 //! Where a writer puts its bytes.
 
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 
-use ferrodml_kernels::parallel::map_ranges;
-use ferrodml_kernels::{Matrix, Result};
+use ferrodml_frames::Frame;
+use ferrodml_kernels::{Matrix, Reservation, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use rayon::prelude::*;
 
+use crate::Context;
+use crate::data::frame_bytes;
 use crate::fault::from_io;
+use crate::progress::Progress;
+use crate::view::View;
 
-/// How many cells one task turns into bytes.
+/// How many cells make one task.
 pub const PIECE_CELLS: usize = 1 << 15;
+/// The longest text of a double, and the byte after it.
+pub const NUMBER_BYTES: usize = 25;
+/// More at once would be no quicker.
+const LARGEST_ROUND_BYTES: usize = 1 << 26;
 
 pub struct Output<'a> {
     pub writer: BufWriter<&'a mut (dyn Write + Send)>,
+    pub context: Context<'a>,
+}
+
+/// A sink that reports what is written to it.
+struct Metered<'a> {
+    sink: &'a mut (dyn Write + Send),
+    progress: &'a Progress,
+}
+
+impl Write for Metered<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sink.write(bytes).inspect(|&len| self.progress.advance(len))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
+    }
 }
 
 impl Output<'_> {
@@ -22,58 +48,107 @@ impl Output<'_> {
     pub fn fill(
         sink: &mut (dyn Write + Send),
         gzip: bool,
+        context: Context,
+        progress: &Progress,
         write: impl FnOnce(&mut Output) -> Result<()>,
     ) -> Result<()> {
         let plain = |sink: &mut (dyn Write + Send)| {
-            let mut output = Output { writer: BufWriter::with_capacity(1 << 16, sink) };
+            let mut output = Output { writer: BufWriter::with_capacity(1 << 16, sink), context };
             write(&mut output)?;
             output.writer.flush().map_err(from_io)
         };
+        let mut sink = Metered { sink, progress };
         if !gzip {
-            return plain(sink);
+            return plain(&mut sink);
         }
         let mut encoder = GzEncoder::new(sink, Compression::fast());
         plain(&mut encoder)?;
-        encoder.finish().and_then(|sink| sink.flush()).map_err(from_io)
+        encoder.finish().and_then(|mut sink| sink.flush()).map_err(from_io)
     }
 
     pub fn put(&mut self, bytes: impl AsRef<[u8]>) -> Result<()> {
         self.writer.write_all(bytes.as_ref()).map_err(from_io)
     }
 
-    /// Puts what `make` gives for consecutive ranges of `step` that cover `0..len`. A few pieces are made in parallel
-    /// while the ones before are written.
+    /// The memory that one task should take.
+    pub fn piece_bytes(&self) -> usize {
+        (self.context.allowance() / 8).clamp(1 << 12, 1 << 20)
+    }
+
+    /// Jobs for consecutive ranges that cover `0..len`, where each item takes about `item_bytes`.
+    pub fn cut(&self, len: usize, item_bytes: usize) -> impl Iterator<Item = Result<(Range<usize>, usize)>> + use<> {
+        let step = (self.piece_bytes() / item_bytes.max(1)).max(1);
+        let ranges = (0..len).step_by(step).map(move |start| start..len.min(start.saturating_add(step)));
+        ranges.map(move |range| Ok((range.clone(), range.len().saturating_mul(item_bytes))))
+    }
+
+    /// Puts what `make` gives for each range of [`Self::cut`].
     pub fn put_pieces<T: AsRef<[u8]> + Send>(
         &mut self,
         len: usize,
-        step: usize,
+        item_bytes: usize,
         make: impl Fn(Range<usize>) -> Result<T> + Sync,
     ) -> Result<()> {
-        let step = step.max(1);
-        let round = step.saturating_mul(tasks_per_round());
-        let make_round = |start: usize| {
-            map_ranges(round.min(len - start), step, |range| make(start + range.start..start + range.end))
-        };
-        let mut put_all = |pieces: Vec<Result<T>>| pieces.into_iter().try_for_each(|piece| self.put(piece?));
-        let mut starts = (0..len).step_by(round);
-        let mut ready = starts.next().map(make_round).unwrap_or_default();
-        for start in starts {
-            let (written, next) = rayon::join(|| put_all(ready), || make_round(start));
+        self.put_jobs(self.cut(len, item_bytes), make, Self::put)
+    }
+
+    /// Hands `put` what `make` gives for each job, in order. A job comes with the memory that it needs. As many as the
+    /// budget allows are made in parallel, while the ones before are written.
+    pub fn put_jobs<J: Send, T: Send>(
+        &mut self,
+        jobs: impl Iterator<Item = Result<(J, usize)>>,
+        make: impl Fn(J) -> Result<T> + Sync,
+        mut put: impl FnMut(&mut Self, T) -> Result<()> + Send,
+    ) -> Result<()> {
+        let (context, mut jobs) = (self.context, jobs.peekable());
+        let most_bytes = (context.allowance() / 2).min(LARGEST_ROUND_BYTES);
+        let mut put_all =
+            |(pieces, _room): (Vec<Result<T>>, Reservation)| pieces.into_iter().try_for_each(|piece| put(self, piece?));
+        let mut ready = None;
+        while let Some(first) = jobs.next() {
+            (context.check_cancelled)()?;
+            let (first, mut bytes) = first?;
+            let mut round = vec![first];
+            while round.len() < tasks_per_round()
+                && let Some(Ok((job, more))) =
+                    jobs.next_if(|job| job.as_ref().is_ok_and(|&(_, more)| bytes.saturating_add(more) <= most_bytes))
+            {
+                round.push(job);
+                bytes += more;
+            }
+            // A job that is large by itself waits until the memory of those before is free.
+            ready.take_if(|_| bytes > most_bytes).map(&mut put_all).transpose()?;
+            let room = context.pool.reserve::<u8>(bytes)?;
+            let make_round = || match round.len() {
+                1 => round.into_iter().map(&make).collect(),
+                _ => round.into_par_iter().with_max_len(1).map(&make).collect(),
+            };
+            let (written, pieces) = match ready {
+                Some(ready) => rayon::join(|| put_all(ready), make_round),
+                None => (Ok(()), make_round()),
+            };
             written?;
-            ready = next;
+            ready = Some((pieces, room));
         }
-        put_all(ready)
+        ready.map_or(Ok(()), put_all)
     }
 
     /// Puts every cell, row by row, as a little-endian double.
-    pub fn put_cells(&mut self, matrix: &Matrix) -> Result<()> {
-        self.put_pieces(matrix.shape().cells(), PIECE_CELLS, |range| {
-            Ok(cell_run(matrix, range).iter().map(|cell| cell.to_le_bytes()).collect::<Vec<_>>().into_flattened())
+    pub fn put_cells(&mut self, matrix: View) -> Result<()> {
+        matrix.for_each_band(self.context, |_, band| {
+            self.put_pieces(band.shape().cells(), 2 * size_of::<f64>(), |range| {
+                Ok(cell_run(band, range).iter().map(|cell| cell.to_le_bytes()).collect::<Vec<_>>().into_flattened())
+            })
         })
     }
 }
 
-/// Enough tasks to keep the threads busy, and few enough that their buffers stay small.
+/// About what a row takes when it is written.
+pub fn row_bytes(frame: &Frame) -> usize {
+    frame.cols() * NUMBER_BYTES + frame_bytes(frame) / frame.rows().max(1)
+}
+
+/// Enough tasks to keep the threads busy.
 pub fn tasks_per_round() -> usize {
     (4 * rayon::current_num_threads()).min(64)
 }

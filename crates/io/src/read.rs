@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ferrodml_frames::Frame;
-use ferrodml_kernels::{Matrix, Result, Shape, bail, error};
+use ferrodml_kernels::{ErrorKind, Result, Shape, bail, error};
 
 use crate::input::Source;
 use crate::store::{Content, Snapshot};
@@ -37,7 +37,7 @@ pub fn described_size(path: &Path) -> Option<(Shape, Option<usize>)> {
 }
 
 /// As [`read`], for an element `depth` lists deep. Errors do not name `path`.
-pub(crate) fn read_nested(path: &Path, given: &ReadOptions, context: Context, depth: usize) -> Result<Data> {
+pub(crate) fn read_nested(path: &Path, given: &ReadOptions, mut context: Context, depth: usize) -> Result<Data> {
     if depth > DEEPEST_LIST {
         bail!(Limit, "the list is nested more than {DEEPEST_LIST} deep");
     }
@@ -50,7 +50,15 @@ pub(crate) fn read_nested(path: &Path, given: &ReadOptions, context: Context, de
                 .and_then(|stored| given.clone().merged(stored))
                 .map_err(|error| error.within(mtd_path.display()))?,
         };
+        // The collectors turn to the disk by themselves, but it may be a parser that finds the memory full.
+        let has_second_chance = options.data_type.is_none_or(|own| own == DataType::Matrix)
+            && context.overflow.is_some_and(|overflow| overflow.kept_bytes > 0)
+            && !content.is_pipe();
         let outcome = read_content(content, path, &options, context, depth);
+        if has_second_chance && outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Memory) {
+            context = context.keeping_less(usize::MAX);
+            continue;
+        }
         if watch.is_none_or(|watch| watch.is_unchanged()) {
             return outcome;
         }
@@ -70,14 +78,19 @@ fn read_content(content: Content, path: &Path, options: &ReadOptions, context: C
     let context = Context { warn: &warn, ..context };
     match data_type {
         DataType::List => bail!(File, "this is a file, but a stored list is a folder"),
-        DataType::Scalar => scalar::read(source, options, context.pool),
+        DataType::Scalar => scalar::read(source, options, context),
         DataType::Matrix => {
             let format = choose_format(&mut source, path, options)?;
-            read_matrix(source, format, options, context).map(Data::Matrix)
+            read_matrix(source, format, options, context)
         }
         DataType::Frame => {
             let format = choose_format(&mut source, path, options)?;
-            read_frame(source, format, options, context).map(|frame| Data::Frame(Arc::new(frame)))
+            match read_frame(source, format, options, context) {
+                Err(error) if error.kind() == ErrorKind::Memory => Err(error.with_help(
+                    "a frame is read whole, so raise `--memory`; only a matrix can be larger than the memory",
+                )),
+                frame => Ok(Data::Frame(Arc::new(frame?))),
+            }
         }
     }
 }
@@ -93,29 +106,33 @@ fn choose_format(source: &mut Source, path: &Path, options: &ReadOptions) -> Res
     })
 }
 
-fn read_matrix(source: Source, format: Format, options: &ReadOptions, context: Context) -> Result<Matrix> {
-    let pool = context.pool;
+fn read_matrix(source: Source, format: Format, options: &ReadOptions, context: Context) -> Result<Data> {
+    if let (Some(rows), Some(cols)) = (options.rows, options.cols)
+        && let Ok(shape) = Shape::new(rows, cols).checked()
+    {
+        context.check_room(shape, options.nnz.unwrap_or(0))?;
+    }
     let matrix = match format {
-        Format::Csv => csv::read_matrix(source, options, pool)?,
+        Format::Csv => csv::read_matrix(source, options, context)?,
         Format::Text => ijv::read_matrix(source, options, context)?,
-        Format::MatrixMarket => matrix_market::read(source, options, pool)?,
+        Format::MatrixMarket => matrix_market::read(source, options, context)?,
         // Its `cols` leaves out the label, so it checks the shape itself.
-        Format::Libsvm => return libsvm::read(source, options, pool),
-        Format::Binary => binary::read_matrix(source, options, pool)?,
-        Format::Hdf5 => hdf5::read(source, options, pool)?,
-        Format::Parquet => parquet::read_matrix(source, options, pool)?,
-        Format::Npy => npy::read(source, options, pool)?,
+        Format::Libsvm => return libsvm::read(source, options, context),
+        Format::Binary => binary::read_matrix(source, options, context)?,
+        Format::Hdf5 => hdf5::read(source, options, context)?,
+        Format::Parquet => parquet::read_matrix(source, options, context)?,
+        Format::Npy => npy::read(source, options, context)?,
     };
-    options.check_shape(matrix.shape())?;
+    matrix.shape().map(|shape| options.check_shape(shape)).transpose()?;
     Ok(matrix)
 }
 
 fn read_frame(source: Source, format: Format, options: &ReadOptions, context: Context) -> Result<Frame> {
     let frame = match format {
         Format::Csv => csv::read_frame(source, options, context)?,
-        Format::Text => ijv::read_frame(source, options, context.pool)?,
-        Format::Binary => binary::read_frame(source, options, context.pool)?,
-        Format::Parquet => parquet::read_frame(source, options, context.pool)?,
+        Format::Text => ijv::read_frame(source, options, context)?,
+        Format::Binary => binary::read_frame(source, options, context)?,
+        Format::Parquet => parquet::read_frame(source, options, context)?,
         Format::MatrixMarket | Format::Libsvm | Format::Hdf5 | Format::Npy => format.refuse_frame()?,
     };
     options.check_shape(frame.shape())?;

@@ -1,15 +1,15 @@
 //! Reading a file as one number, truth value or string.
 
-use ferrodml_kernels::{Pool, Result, error};
+use ferrodml_kernels::{Result, error};
 
 use crate::collect::Claim;
 use crate::fault::shown;
 use crate::input::Source;
 use crate::text::{self, Chunks};
-use crate::{Data, ReadOptions, ValueType};
+use crate::{Context, Data, ReadOptions, ValueType};
 
-pub fn read(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Data> {
-    let content = read_lines(source, pool)?;
+pub fn read(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
+    let content = read_lines(source, context)?;
     let word = content.trim();
     let (data, expected) = match options.value_type {
         Some(ValueType::String) => return Ok(Data::String(content.into())),
@@ -25,11 +25,11 @@ pub fn read(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Data> 
 }
 
 /// The lines, joined by LF.
-fn read_lines(source: Source, pool: &Pool) -> Result<String> {
+fn read_lines(source: Source, context: Context) -> Result<String> {
     let mut content = String::new();
-    let mut claim = Claim::new(pool);
+    let mut claim = Claim::new(context.pool);
     source.for_each_part(|input| {
-        let mut chunks = Chunks::of_lines(input, pool);
+        let mut chunks = Chunks::of_lines(input, context);
         while let Some(chunk) = chunks.next()? {
             claim.cover(content.len() + chunk.bytes().len())?;
             let utf8 = chunk.utf8()?;

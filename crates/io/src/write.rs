@@ -5,18 +5,23 @@ use std::io::Write;
 use std::path::Path;
 
 use ferrodml_frames::Frame;
-use ferrodml_kernels::{Matrix, Pool, Result, bail};
+use ferrodml_kernels::{Result, bail};
 
 use crate::fault::from_io;
 use crate::format::is_gzip;
 use crate::output::Output;
+use crate::progress::Progress;
 use crate::store::{Staging, Target, with_mtd_ending};
+use crate::view::View;
 use crate::{Context, Data, DataType, Format, WriteOptions};
 use crate::{binary, csv, hdf5, ijv, libsvm, list, matrix_market, mtd, npy, parquet};
 
 /// Replaces the value at `path` and its `.mtd` file, both or neither. A pipe or device gets the data alone.
 pub fn write(data: &Data, path: &Path, options: &WriteOptions, context: Context) -> Result<()> {
-    let writer = Writer { format: choose_format(data, path, options, context), options, pool: context.pool };
+    // On a terminal, the progress would mix with the data.
+    let shows_progress = context.show_progress && path.metadata().ok().is_none_or(|old| old.is_file() || old.is_dir());
+    let progress = Progress::new(None, shows_progress.then(|| format!("writing {}", path.display())));
+    let writer = Writer { format: choose_format(data, path, options, context), options, context, progress };
     let written = Target::of(path).and_then(|target| match target {
         Target::Stream(stream) => writer.encode(data, path, &mut stream.open_for_writing()?),
         Target::Stored(place) => {
@@ -47,7 +52,8 @@ fn choose_format(data: &Data, path: &Path, options: &WriteOptions, context: Cont
 struct Writer<'a> {
     format: Format,
     options: &'a WriteOptions,
-    pool: &'a Pool,
+    context: Context<'a>,
+    progress: Progress,
 }
 
 impl Writer<'_> {
@@ -67,15 +73,17 @@ impl Writer<'_> {
         } else {
             create_file(path, |file| self.encode(data, name, file))?;
         }
-        match mtd::describe(data, self.format_of(data), self.options) {
+        match mtd::describe(data, self.format_of(data), self.options, self.context)? {
             Some(text) => create_file(&with_mtd_ending(path), |file| file.write_all(text.as_bytes()).map_err(from_io)),
             None => Ok(()),
         }
     }
 
     fn encode(&self, data: &Data, name: &Path, sink: &mut (dyn Write + Send)) -> Result<()> {
-        Output::fill(sink, self.format_of(data).is_text() && is_gzip(name), |out| match data {
-            Data::Matrix(matrix) => self.encode_matrix(matrix, out),
+        let gzip = self.format_of(data).is_text() && is_gzip(name);
+        Output::fill(sink, gzip, self.context, &self.progress, |out| match data {
+            Data::Matrix(matrix) => self.encode_matrix(View::Memory(matrix), out),
+            Data::DiskMatrix(matrix) => self.encode_matrix(View::Disk(matrix), out),
             Data::Frame(frame) => self.encode_frame(frame, out),
             Data::List { .. } => bail!(File, "a list is stored as a folder, which a pipe or device cannot take"),
             Data::Int(int) => out.put(int.to_string()),
@@ -85,15 +93,15 @@ impl Writer<'_> {
         })
     }
 
-    fn encode_matrix(&self, matrix: &Matrix, out: &mut Output) -> Result<()> {
+    fn encode_matrix(&self, matrix: View, out: &mut Output) -> Result<()> {
         match self.format {
             Format::Csv => csv::write_matrix(matrix, self.options, out),
             Format::Text => ijv::write_matrix(matrix, out),
             Format::MatrixMarket => matrix_market::write(matrix, out),
-            Format::Libsvm => libsvm::write(matrix, self.options, self.pool, out),
-            Format::Binary => binary::write_matrix(matrix, self.options, self.pool, out),
+            Format::Libsvm => libsvm::write(matrix, self.options, out),
+            Format::Binary => binary::write_matrix(matrix, self.options, out),
             Format::Hdf5 => hdf5::write(matrix, self.options, out),
-            Format::Parquet => parquet::write_matrix(matrix, self.pool, out),
+            Format::Parquet => parquet::write_matrix(matrix, out),
             Format::Npy => npy::write(matrix, out),
         }
     }
@@ -103,7 +111,7 @@ impl Writer<'_> {
             Format::Csv => csv::write_frame(frame, self.options, out),
             Format::Text => ijv::write_frame(frame, out),
             Format::Binary => binary::write_frame(frame, self.options, out),
-            Format::Parquet => parquet::write_frame(frame, self.pool, out),
+            Format::Parquet => parquet::write_frame(frame, out),
             Format::MatrixMarket | Format::Libsvm | Format::Hdf5 | Format::Npy => self.format.refuse_frame(),
         }
     }

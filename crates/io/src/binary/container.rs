@@ -9,6 +9,7 @@ use flate2::write::ZlibEncoder;
 
 use super::fields::{Fields, put_count};
 use super::{FRAME, MATRIX};
+use crate::Context;
 use crate::fault::{from_io, shown};
 use crate::input::Input;
 use crate::output::Output;
@@ -38,12 +39,14 @@ enum Codec {
 pub fn read_records<const N: usize>(
     mut input: Input,
     classes: &Classes,
+    context: Context,
     mut visit: impl FnMut([i64; N], &mut Fields) -> Result<()>,
 ) -> Result<()> {
     let reader = &mut input.reader;
     let (codec, marker) = read_header(&mut Fields::new(reader), classes)?;
     let mut number = 1;
     while !reader.fill_buf().map_err(from_io)?.is_empty() {
+        (context.check_cancelled)()?;
         let is_record = read_record(reader, codec, marker, &mut visit);
         number += usize::from(is_record.map_err(|error| error.within(format_args!("record {number}")))?);
     }
@@ -121,33 +124,54 @@ fn read_name(fields: &mut Fields) -> Result<String> {
     Ok(String::from_utf8_lossy(fields.slice(len.into())?).into_owned())
 }
 
-pub fn write_header(classes: &Classes, compress: bool, out: &mut Output) -> Result<()> {
+/// Writes a file with the records that `make` adds for each job, as [`Output::put_jobs`] takes them.
+/// How the records are cut into jobs does not show in the file.
+pub fn write_records<J: Send>(
+    classes: &Classes,
+    compress: bool,
+    out: &mut Output,
+    jobs: impl Iterator<Item = Result<(J, usize)>>,
+    make: impl Fn(J, &mut Records) -> Result<()> + Sync,
+) -> Result<()> {
+    write_header(classes, compress, out)?;
+    let make = |job| {
+        let mut records = Records { bytes: Vec::new(), compress };
+        make(job, &mut records).map(|()| records.bytes)
+    };
+    let mut unmarked = 0;
+    out.put_jobs(jobs, make, |out, bytes| {
+        let mut rest = &bytes[..];
+        while let Some(&len) = rest.first_chunk() {
+            if unmarked >= SYNC_INTERVAL {
+                out.put([&SYNC_ESCAPE.to_be_bytes()[..], SYNC_MARKER].concat())?;
+                unmarked = 0;
+            }
+            let record;
+            (record, rest) = rest.split_at(8 + u32::from_be_bytes(len) as usize);
+            unmarked += record.len();
+            out.put(record)?;
+        }
+        Ok(())
+    })
+}
+
+fn write_header(classes: &Classes, compress: bool, out: &mut Output) -> Result<()> {
     let name = |name: &str| [&[name.len() as u8], name.as_bytes()].concat();
     let codec = if compress { name(&format!("{CODECS}DefaultCodec")) } else { Vec::new() };
     let flags = [u8::from(compress), 0];
     out.put([MAGIC, &name(classes.key)[..], &name(classes.value), &flags, &codec, &[0; 4], SYNC_MARKER].concat())
 }
 
-/// Records that follow a header, or other records.
+/// Consecutive records, without sync markers.
 pub struct Records {
-    pub bytes: Vec<u8>,
+    bytes: Vec<u8>,
     compress: bool,
-    /// The length at which the next marker is due.
-    next_sync: usize,
 }
 
 impl Records {
-    pub fn new(compress: bool, is_first: bool) -> Self {
-        Self { bytes: Vec::new(), compress, next_sync: if is_first { SYNC_INTERVAL } else { 0 } }
-    }
-
     /// Adds a record whose value is what `fill` appends.
     pub fn push(&mut self, key: &[usize], fill: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
         let out = &mut self.bytes;
-        if out.len() >= self.next_sync {
-            out.extend(SYNC_ESCAPE.to_be_bytes().iter().chain(SYNC_MARKER));
-            self.next_sync = out.len() + SYNC_INTERVAL;
-        }
         let start = out.len();
         put_count(out, 0);
         put_count(out, 8 * key.len());

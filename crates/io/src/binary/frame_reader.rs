@@ -12,7 +12,7 @@ use super::{FRAME, TYPE_CODES, tag};
 use crate::collect::Table;
 use crate::fault::counted;
 use crate::input::Source;
-use crate::{Format, ReadOptions};
+use crate::{Context, Format, ReadOptions};
 
 /// A ragged array may hold one with nulls, which holds a plain one.
 const DEEPEST_ARRAY: usize = 2;
@@ -24,8 +24,8 @@ struct Block {
     labels: Vec<(Arc<str>, Metadata)>,
 }
 
-pub fn read_frame(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Frame> {
-    let shape = options.required_shape(Format::Binary)?;
+pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Frame> {
+    let (shape, pool) = (options.required_shape(Format::Binary)?, context.pool);
     Table::check_room(pool, shape)?;
     let mut blocks = BTreeMap::new();
     let mut rows_left = shape.rows;
@@ -37,7 +37,7 @@ pub fn read_frame(source: Source, options: &ReadOptions, pool: &Pool) -> Result<
         }
         blocks.insert(first_row, block).map_or(Ok(()), |_| bail!(File, "two blocks start at row {first_row}"))
     };
-    source.for_each_part(|input| read_records(input, &FRAME, &mut add_block))?;
+    source.for_each_part(|input| read_records(input, &FRAME, context, &mut add_block))?;
     let mut table = Table::of_width(pool, shape.cols, options)?;
     for (first_row, block) in blocks {
         if first_row != table.rows as i64 + 1 {

@@ -5,26 +5,25 @@ use std::ops::Range;
 use ferrodml_frames::{Cell, Column, ColumnType, Frame};
 use ferrodml_kernels::{Result, bail};
 
-use super::container::{Records, write_header};
+use super::container::write_records;
 use super::fields::{put_count, put_text};
 use super::{FRAME, TYPE_CODES, tag};
-use crate::output::{Output, PIECE_CELLS};
+use crate::output::{Output, row_bytes};
 use crate::{WriteOptions, column_metadata};
 
 const BLOCK_ROWS: usize = 1000;
 
 pub fn write_frame(frame: &Frame, options: &WriteOptions, out: &mut Output) -> Result<()> {
-    write_header(&FRAME, options.compress, out)?;
     let is_plain = frame.has_default_names() && !column_metadata::is_in(frame);
     // A frame with no rows still has a block, for its names.
     let blocks = frame.rows().div_ceil(BLOCK_ROWS).max(1);
-    out.put_pieces(blocks, PIECE_CELLS / (BLOCK_ROWS * frame.cols().max(1)), |blocks| {
-        let mut records = Records::new(options.compress, blocks.start == 0);
+    let jobs = out.cut(blocks, BLOCK_ROWS.min(frame.rows()) * row_bytes(frame));
+    write_records(&FRAME, options.compress, out, jobs, |blocks, records| {
         for top in blocks.map(|block| block * BLOCK_ROWS) {
             let rows = top..frame.rows().min(top + BLOCK_ROWS);
             records.push(&[top + 1], |out| encode_block(frame, rows, is_plain || top > 0, out))?;
         }
-        Ok(records.bytes)
+        Ok(())
     })
 }
 

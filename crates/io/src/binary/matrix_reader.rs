@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ferrodml_kernels::{Matrix, Pool, Result, Shape, bail, error};
+use ferrodml_kernels::{Result, Shape, bail, error};
 
 use super::container::read_records;
 use super::fields::Fields;
@@ -10,14 +10,14 @@ use super::{MATRIX, has_long_count, kind};
 use crate::collect::{Cells, Claim};
 use crate::input::Source;
 use crate::options::{DEFAULT_BLOCK_SIZE, block_size};
-use crate::{Format, ReadOptions};
+use crate::{Context, Data, Format, ReadOptions};
 
-pub fn read_matrix(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix> {
+pub fn read_matrix(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
     let shape = options.required_shape(Format::Binary)?;
     let size = block_size(options.rows_in_block, options.cols_in_block)?.unwrap_or(DEFAULT_BLOCK_SIZE);
     let grid = Shape::new(shape.rows.div_ceil(size), shape.cols.div_ceil(size));
-    let mut cells = Cells::new(pool, shape, options.nnz.unwrap_or(usize::MAX).min(source.bytes() / 12))?;
-    let (mut seen, mut claim) = (HashSet::new(), Claim::new(pool));
+    let mut cells = Cells::new(context, shape, options.nnz.unwrap_or(usize::MAX).min(source.bytes() / 12))?;
+    let (mut seen, mut claim) = (HashSet::new(), Claim::new(context.pool));
     let mut read_block = |[down, across]: [i64; 2], fields: &mut Fields| {
         let place =
             |number: i64, blocks: usize| usize::try_from(number).ok()?.checked_sub(1).filter(|&at| at < blocks.max(1));
@@ -34,12 +34,12 @@ pub fn read_matrix(source: Source, options: &ReadOptions, pool: &Pool) -> Result
             .read(fields)
             .map_err(|error| error.within(format_args!("block ({down}, {across})")))
     };
-    source.for_each_part(|input| read_records(input, &MATRIX, &mut read_block))?;
+    source.for_each_part(|input| read_records(input, &MATRIX, context, &mut read_block))?;
     let matrix = cells.finish()?;
     // A block of zeros may be left out, so only the count tells that a file was cut between two records.
     if seen.len() < grid.cells()
         && let Some(declared) = options.nnz
-        && let found = matrix.count_nonzeros()
+        && let Some(found) = matrix.matrix().map(|view| view.count_nonzeros(context)).transpose()?
         && found != declared
     {
         let (present, blocks) = (seen.len(), grid.cells());

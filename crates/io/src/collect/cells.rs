@@ -1,15 +1,21 @@
 //! A matrix of known shape from cells that come in any order.
 
+use ferrodml_kernels::disk::Scratch;
 use ferrodml_kernels::{Buffer, Dense, MAX_EXTENT, Matrix, Pool, Result, Shape, Sparse, bail};
 
 use super::Claim;
+use super::pile::{Pile, Tile};
+use crate::context::matrix_bytes;
+use crate::{Context, Data};
 
 /// Lists the cells until they are too many for a sparse result. Of two for one position the later wins.
 pub struct Cells<'a> {
-    pool: &'a Pool,
+    context: Context<'a>,
     shape: Shape,
     listed: Listed,
     dense: Option<Buffer>,
+    /// Takes what is listed, batch by batch, once the matrix has proved too large for memory.
+    pile: Option<Box<Pile<'a>>>,
     /// The length of the list at which memory and density are looked at again.
     next_review: usize,
 }
@@ -27,14 +33,25 @@ impl Listed {
     fn new(pool: &Pool) -> Self {
         Self { rows: Vec::new(), columns: Vec::new(), values: Vec::new(), claim: Claim::new(pool) }
     }
+
+    fn move_to(&mut self, pile: &mut Pile) -> Result<()> {
+        pile.put_entries(&self.rows, &self.columns, &self.values)?;
+        self.rows.clear();
+        self.columns.clear();
+        self.values.clear();
+        Ok(())
+    }
 }
 
 impl<'a> Cells<'a> {
     /// `expected` is a guess at the non-zeros, which the caller has bounded by the size of the file.
-    pub fn new(pool: &'a Pool, shape: Shape, expected: usize) -> Result<Self> {
-        let mut cells = Self { pool, shape: shape.checked()?, listed: Listed::new(pool), dense: None, next_review: 0 };
-        if cells.is_crowded_by(expected) {
-            cells.make_dense()?;
+    pub fn new(context: Context<'a>, shape: Shape, expected: usize) -> Result<Self> {
+        let (shape, listed) = (shape.checked()?, Listed::new(context.pool));
+        let mut cells = Self { context, shape, listed, dense: None, pile: None, next_review: 0 };
+        if let Some(scratch) = context.disk_for(matrix_bytes(shape, expected)) {
+            cells.spill(scratch, expected)?;
+        } else if cells.is_crowded_by(expected) {
+            cells.make_dense().or_else(|error| cells.spill(context.disk_after(error)?, expected))?;
         } else {
             // If the system refuses so much, the list grows step by step.
             let Listed { rows, columns, values, .. } = &mut cells.listed;
@@ -62,24 +79,48 @@ impl<'a> Cells<'a> {
         if value.to_bits() == 0 { Ok(()) } else { self.put(row, col, value) }
     }
 
-    /// As [`Self::put_new`], for neighbouring cells of one row.
+    /// As [`Self::put_new`], for neighbouring cells of one row that will not be given again.
     #[inline]
     pub fn put_run(&mut self, row: usize, col: usize, values: impl ExactSizeIterator<Item = f64>) -> Result<()> {
         if let Some(dense) = &mut self.dense {
             dense[row * self.shape.cols + col..].iter_mut().zip(values).for_each(|(cell, value)| *cell = value);
             return Ok(());
         }
-        (col..).zip(values).try_for_each(|(col, value)| self.put_new(row, col, value))
+        match &mut self.pile {
+            Some(pile) if values.len() > 0 => pile.put_run(row, col, values)?.map_or(Ok(()), |tile| self.list(&tile)),
+            _ => (col..).zip(values).try_for_each(|(col, value)| self.put_new(row, col, value)),
+        }
     }
 
-    pub fn finish(mut self) -> Result<Matrix> {
-        if self.dense.is_none() && !self.shape.suits_sparse(self.listed.values.len()) {
-            self.make_dense()?;
+    pub fn finish(mut self) -> Result<Data> {
+        if let Some(tile) = self.pile.as_mut().map_or(Ok(None), |pile| pile.close_tile())? {
+            self.list(&tile)?;
         }
-        match self.dense {
-            Some(cells) => Matrix::from(Dense::new(self.shape, cells)).with_suitable_storage(self.pool),
-            None => Ok(compress(self.listed, self.shape, self.pool)?.into()),
+        if self.dense.is_none() && self.pile.is_none() {
+            self.settle(!self.shape.suits_sparse(self.listed.values.len()))?;
         }
+        let pool = self.context.pool;
+        let Some(mut pile) = self.pile.take() else {
+            return match self.into_matrix()? {
+                dense @ Matrix::Dense(_) => dense.with_suitable_storage(pool).map(Data::Matrix),
+                sparse => Ok(Data::Matrix(sparse)),
+            };
+        };
+        self.listed.move_to(&mut pile)?;
+        drop(self);
+        pile.finish()
+    }
+
+    /// The cells in the storage that they have now, which is not the disk.
+    pub(super) fn into_matrix(self) -> Result<Matrix> {
+        Ok(match self.dense {
+            Some(cells) => Dense::new(self.shape, cells).into(),
+            None => compress(self.listed, self.shape, self.context.pool)?.into(),
+        })
+    }
+
+    fn list(&mut self, tile: &Tile) -> Result<()> {
+        tile.cells().try_for_each(|(row, col, value)| self.put_new(row, col, value))
     }
 
     /// A shape that is always dense is still listed at first, so that a false one costs nothing before it is found out.
@@ -89,22 +130,42 @@ impl<'a> Cells<'a> {
 
     #[cold]
     fn review(&mut self) -> Result<()> {
-        let len = self.listed.values.len();
-        if self.is_crowded_by(len) {
-            return self.make_dense();
+        if let Some(pile) = &mut self.pile {
+            return self.listed.move_to(pile);
         }
-        if len > MAX_EXTENT {
+        let len = self.listed.values.len();
+        self.next_review = len + Claim::STEP / Listed::ENTRY_BYTES;
+        self.settle(self.is_crowded_by(len))
+    }
+
+    /// Finds room for what is listed: as it is, in a dense matrix, or on disk.
+    fn settle(&mut self, is_dense: bool) -> Result<()> {
+        let len = self.listed.values.len();
+        let listed_bytes = len * Listed::ENTRY_BYTES;
+        if let Some(scratch) = self.context.disk_for(matrix_bytes(self.shape, len).max(listed_bytes)) {
+            return self.spill(scratch, len);
+        }
+        if len > MAX_EXTENT && !is_dense {
             bail!(Limit, "a sparse matrix cannot have more than {MAX_EXTENT} non-zeros");
         }
-        self.next_review = len + Claim::STEP / Listed::ENTRY_BYTES;
-        self.listed.claim.cover(len * Listed::ENTRY_BYTES)
+        let in_memory = if is_dense { self.make_dense() } else { self.listed.claim.cover(listed_bytes) };
+        in_memory.or_else(|error| self.spill(self.context.disk_after(error)?, len))
+    }
+
+    fn spill(&mut self, scratch: &'a Scratch, expected: usize) -> Result<()> {
+        self.context.check_room(self.shape, expected)?;
+        let mut listed = std::mem::replace(&mut self.listed, Listed::new(self.context.pool));
+        // The pool may be full, and the list is about to go.
+        listed.claim = Claim::new(self.context.pool);
+        let pile = self.pile.insert(Box::new(Pile::new(self.context, scratch, self.shape)?));
+        self.next_review = pile.batch_len - 1;
+        listed.move_to(pile)
     }
 
     fn make_dense(&mut self) -> Result<()> {
-        let shape = self.shape;
-        let mut cells =
-            self.pool.zeros(shape.cells()).map_err(|error| error.within(format_args!("a {shape} matrix")))?;
-        let listed = std::mem::replace(&mut self.listed, Listed::new(self.pool));
+        let (pool, shape) = (self.context.pool, self.shape);
+        let mut cells = pool.zeros(shape.cells()).map_err(|error| error.within(format_args!("a {shape} matrix")))?;
+        let listed = std::mem::replace(&mut self.listed, Listed::new(pool));
         for ((&row, &col), &value) in listed.rows.iter().zip(&listed.columns).zip(&listed.values) {
             cells[row as usize * shape.cols + col as usize] = value;
         }
@@ -179,14 +240,14 @@ mod tests {
         let (pool, shape) = (Pool::for_tests(), Shape::new(60, 200));
         let mut random = fastrand::Rng::with_seed(2);
         for (count, expected) in [(0, 0), (10, 10), (2000, 0), (2000, 12_000), (9000, 0)] {
-            let mut cells = Cells::new(&pool, shape, expected).unwrap();
+            let mut cells = Cells::new(Context::new(&pool), shape, expected).unwrap();
             let mut plain = vec![vec![0.0; shape.cols]; shape.rows];
             for _ in 0..count {
                 let (row, col, value) = (random.usize(..60), random.usize(..200), f64::from(random.u8(..4)));
                 plain[row][col] = value;
                 cells.put(row, col, value).unwrap();
             }
-            let matrix = cells.finish().unwrap();
+            let Data::Matrix(matrix) = cells.finish().unwrap() else { panic!("it is not in memory") };
             assert_eq!((matrix.to_rows(), matrix.is_sparse()), (plain, count < 9000));
         }
     }

@@ -1,7 +1,12 @@
 //! Gathering what a reader finds into a matrix or frame, in at most twice the memory of the result.
+//! A matrix that is too large for that goes to disk.
 
 mod cells;
+mod courier;
+mod patch;
+mod pile;
 mod rows;
+mod stack;
 mod table;
 
 pub use cells::Cells;
@@ -33,6 +38,10 @@ impl Claim {
         }
         Ok(())
     }
+}
+
+fn count_nonzeros(cells: &[f64]) -> usize {
+    cells.iter().filter(|&&cell| cell != 0.0).count()
 }
 
 /// The matrix shape of an array with these extents. A vector is a column.

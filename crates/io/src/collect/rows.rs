@@ -1,8 +1,13 @@
 //! A matrix from rows that come in order, when neither their number nor their density is known.
 
-use ferrodml_kernels::{Dense, Matrix, Pool, Result, Shape, Sparse};
+use std::ops::Range;
 
-use super::Claim;
+use ferrodml_kernels::{Dense, Matrix, Result, Shape, Sparse, SparseBuilder};
+
+use super::stack::Stack;
+use super::{Claim, count_nonzeros};
+use crate::context::matrix_bytes;
+use crate::{Context, Data};
 
 /// Consecutive rows, in whichever form is smaller.
 pub struct Run {
@@ -43,23 +48,55 @@ impl SparseRun {
         self.offsets.push(self.values.len());
     }
 
-    fn rows(&self) -> impl Iterator<Item = impl Iterator<Item = (u32, f64)>> {
-        self.offsets.windows(2).map(|row| (row[0]..row[1]).map(|entry| (self.columns[entry], self.values[entry])))
+    fn all_rows(&self) -> Range<usize> {
+        0..self.offsets.len() - 1
     }
 
-    fn expand(&self, zeros: &mut [f64], width: usize) {
-        for (entries, cells) in self.rows().zip(zeros.chunks_exact_mut(width)) {
-            entries.for_each(|(col, value)| cells[col as usize] = value);
+    fn row(&self, row: usize) -> impl Iterator<Item = (u32, f64)> {
+        (self.offsets[row]..self.offsets[row + 1]).map(|entry| (self.columns[entry], self.values[entry]))
+    }
+
+    fn expand(&self, rows: Range<usize>, zeros: &mut [f64], width: usize) {
+        for (row, cells) in rows.zip(zeros.chunks_exact_mut(width)) {
+            self.row(row).for_each(|(col, value)| cells[col as usize] = value);
+        }
+    }
+}
+
+impl Form {
+    /// Writes it in blocks, which are dense if it or the matrix is.
+    fn spill(&self, context: Context, width: usize, is_dense: bool, stack: &mut Stack) -> Result<()> {
+        let (pool, block_bytes) = (context.pool, context.block_bytes());
+        let step = block_bytes.div_ceil(Shape::new(1, width).bytes(None));
+        match self {
+            Self::Dense(cells) => cells.chunks(step * width).try_for_each(|cells| {
+                let shape = Shape::new(cells.len() / width, width);
+                stack.push(&Dense::written(pool, shape, |block| block.copy_from_slice(cells))?.into())
+            }),
+            Self::Sparse(sparse) if is_dense => sparse.all_rows().step_by(step).try_for_each(|top| {
+                let rows = top..sparse.all_rows().end.min(top + step);
+                let shape = Shape::new(rows.len(), width);
+                stack.push(&Dense::from_zeros(pool, shape, |block| sparse.expand(rows, block, width))?.into())
+            }),
+            Self::Sparse(sparse) => {
+                let (mut block, mut top) = (SparseBuilder::new(width), 0);
+                for row in sparse.all_rows() {
+                    sparse.row(row).for_each(|(col, value)| block.push(col as usize, value));
+                    block.end_row();
+                    let bytes = sparse_bytes(row + 1 - top, sparse.offsets[row + 1] - sparse.offsets[top]);
+                    if bytes >= block_bytes || row + 1 == sparse.all_rows().end {
+                        stack.push(&std::mem::replace(&mut block, SparseBuilder::new(width)).finish(pool)?.into())?;
+                        top = row + 1;
+                    }
+                }
+                Ok(())
+            }
         }
     }
 }
 
 fn sparse_bytes(rows: usize, entries: usize) -> usize {
     8 * rows + 12 * entries
-}
-
-fn count_nonzeros(cells: &[f64]) -> usize {
-    cells.iter().filter(|&&cell| cell != 0.0).count()
 }
 
 impl Run {
@@ -83,24 +120,27 @@ impl Run {
             return Self { rows, nonzeros, form: Form::Sparse(sparse) };
         }
         let mut cells = vec![0.0; rows * width];
-        sparse.expand(&mut cells, width);
+        sparse.expand(0..rows, &mut cells, width);
         Self { rows, nonzeros, form: Form::Dense(cells) }
     }
 }
 
 /// Neighbouring runs of one form are joined as they come. Most files so give one run, which becomes the matrix as it is.
 pub struct Rows<'a> {
-    pool: &'a Pool,
+    context: Context<'a>,
     shape: Shape,
     nonzeros: usize,
+    /// The rows above `runs`, once the matrix has proved too large for memory.
+    stack: Option<Stack<'a>>,
     runs: Vec<Form>,
     bytes: usize,
     claim: Claim,
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(pool: &'a Pool, width: usize) -> Self {
-        Self { pool, shape: Shape::new(0, width), nonzeros: 0, runs: Vec::new(), bytes: 0, claim: Claim::new(pool) }
+    pub fn new(context: Context<'a>, width: usize) -> Self {
+        let (shape, claim) = (Shape::new(0, width), Claim::new(context.pool));
+        Self { context, shape, nonzeros: 0, stack: None, runs: Vec::new(), bytes: 0, claim }
     }
 
     /// Adds the run with which `share` of the input has been read. That tells how much room the whole will need.
@@ -108,15 +148,21 @@ impl<'a> Rows<'a> {
         if run.rows == 0 {
             return Ok(());
         }
+        (self.context.check_cancelled)()?;
         self.shape = Shape::new(self.shape.rows + run.rows, self.shape.cols).checked()?;
         self.nonzeros += run.nonzeros;
         self.bytes += match &run.form {
             Form::Dense(cells) => size_of_val(&cells[..]),
             Form::Sparse(sparse) => sparse_bytes(run.rows, sparse.values.len()),
         };
-        self.claim.cover(self.bytes)?;
+        self.find_room(share)?;
+        if self.stack.is_some() && self.bytes >= self.context.block_bytes() {
+            self.runs.push(run.form);
+            return self.spill();
+        }
         let growth = if self.runs.len() == 1 { 1.1 / share } else { 1.0 };
-        let room = Room { growth, budget: self.pool.budget() };
+        let budget = if self.stack.is_some() { self.context.block_bytes() } else { self.context.pool.budget() };
+        let room = Room { growth, budget };
         match (self.runs.last_mut(), run.form) {
             (Some(Form::Dense(last)), Form::Dense(cells)) => room.extend(last, cells.into_iter()),
             (Some(Form::Sparse(last)), Form::Sparse(sparse)) => {
@@ -130,8 +176,61 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Matrix> {
-        let Self { pool, shape, nonzeros, mut runs, claim, .. } = self;
+    pub fn count(&self) -> usize {
+        self.shape.rows
+    }
+
+    /// Counts the runs against the pool, or turns to the disk.
+    fn find_room(&mut self, share: f64) -> Result<()> {
+        /// How far the start of a file is taken to speak for the rest.
+        const MOST_GROWTH: f64 = 8.0;
+        if self.stack.is_some() {
+            return self.claim.cover(self.bytes);
+        }
+        let so_far = matrix_bytes(self.shape, self.nonzeros) as f64;
+        let scratch = match self.context.disk_for((so_far * MOST_GROWTH.min(1.0 / share)) as usize) {
+            Some(scratch) => scratch,
+            None => {
+                let Err(error) = self.claim.cover(self.bytes) else { return Ok(()) };
+                // The pool is full, and the runs are about to go.
+                self.claim = Claim::new(self.context.pool);
+                self.context.disk_after(error)?
+            }
+        };
+        if !self.shape.suits_sparse(self.nonzeros) {
+            scratch.check_room((so_far / share) as usize)?;
+        }
+        self.stack = Some(Stack::new(scratch));
+        Ok(())
+    }
+
+    /// Moves the runs onto the stack, if there is one.
+    fn spill(&mut self) -> Result<()> {
+        let Some(stack) = &mut self.stack else { return Ok(()) };
+        let is_dense = !self.shape.suits_sparse(self.nonzeros);
+        self.runs.drain(..).try_for_each(|run| run.spill(self.context, self.shape.cols, is_dense, stack))?;
+        (self.bytes, self.claim) = (0, Claim::new(self.context.pool));
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Data> {
+        let is_sparse = self.shape.suits_sparse(self.nonzeros);
+        let needs_copy = !matches!((&self.runs[..], is_sparse), ([Form::Dense(_)], false) | ([Form::Sparse(_)], true));
+        if self.stack.is_none()
+            && needs_copy
+            && let Err(error) = self.context.pool.reserve::<u8>(matrix_bytes(self.shape, self.nonzeros))
+        {
+            self.stack = Some(Stack::new(self.context.disk_after(error)?));
+        }
+        self.spill()?;
+        match self.stack.take() {
+            Some(stack) => stack.finish(self.context, self.shape, self.nonzeros),
+            None => self.into_matrix().map(Data::Matrix),
+        }
+    }
+
+    fn into_matrix(self) -> Result<Matrix> {
+        let Self { context: Context { pool, .. }, shape, nonzeros, mut runs, claim, .. } = self;
         if !shape.suits_sparse(nonzeros) {
             if let [Form::Dense(cells)] = &mut runs[..] {
                 drop(claim);
@@ -183,7 +282,7 @@ fn copy_runs(runs: Vec<Form>, mut zeros: &mut [f64], width: usize) {
                 cells.len()
             }
             Form::Sparse(sparse) => {
-                sparse.expand(zeros, width);
+                sparse.expand(sparse.all_rows(), zeros, width);
                 (sparse.offsets.len() - 1) * width
             }
         };
@@ -202,7 +301,7 @@ fn compress_runs(runs: impl Iterator<Item = Form>, shape: Shape, nonzeros: usize
             Form::Dense(cells) => {
                 cells.chunks_exact(shape.cols).for_each(|row| push_row(&mut (0..).zip(row.iter().copied())));
             }
-            Form::Sparse(sparse) => sparse.rows().for_each(|mut row| push_row(&mut row)),
+            Form::Sparse(sparse) => sparse.all_rows().for_each(|row| push_row(&mut sparse.row(row))),
         }
     }
     whole
@@ -210,6 +309,8 @@ fn compress_runs(runs: impl Iterator<Item = Form>, shape: Shape, nonzeros: usize
 
 #[cfg(test)]
 mod tests {
+    use ferrodml_kernels::Pool;
+
     use super::*;
 
     #[test]
@@ -217,7 +318,7 @@ mod tests {
         let (pool, width) = (Pool::for_tests(), 40);
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..100 {
-            let (mut rows, mut expected) = (Rows::new(&pool, width), Vec::new());
+            let (mut rows, mut expected) = (Rows::new(Context::new(&pool), width), Vec::new());
             for _ in 0..random.usize(0..6) {
                 let (density, zero) = ([0.0, 0.02, 0.02, 0.9][random.usize(..4)], [0.0, -0.0][random.usize(..2)]);
                 let cell = |_| if random.f64() < density { 1.5 } else { zero };
@@ -225,7 +326,7 @@ mod tests {
                 expected.extend(&cells);
                 rows.push(Run::of_cells(cells, width), 0.5).unwrap();
             }
-            let matrix = rows.finish().unwrap();
+            let Data::Matrix(matrix) = rows.finish().unwrap() else { panic!("it is not in memory") };
             assert_eq!(matrix.to_rows().concat(), expected);
             assert_eq!(matrix.is_sparse(), matrix.shape().suits_sparse(count_nonzeros(&expected)));
         }

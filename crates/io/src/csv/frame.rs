@@ -23,7 +23,7 @@ pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Re
     let mut begun = None;
     let mut short_rows = ShortRows::default();
     source.for_each_part(|input| {
-        let mut chunks = Chunks::new(input, pool, &cut);
+        let mut chunks = Chunks::new(input, context, &cut);
         let Some(first) = chunks.peek()? else { return Ok(()) };
         let (parser, table) = match &mut begun {
             Some(begun) => begun,

@@ -4,17 +4,17 @@ use ferrodml_kernels::{Error, Matrix, Pool, Result, Shape, error};
 
 use super::layout::{Layout, Separator, locate_cell, width_of_empty_file};
 use super::scan::{Records, unquote};
-use crate::ReadOptions;
 use crate::collect::{Rows, Run};
 use crate::input::Source;
 use crate::text::{self, Chunk, Chunks, after_line_end, not_a_number, trim};
+use crate::{Context, Data, ReadOptions};
 
-pub fn read_matrix(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix> {
-    let sep = Separator::of(options)?;
+pub fn read_matrix(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
+    let (sep, pool) = (Separator::of(options)?, context.pool);
     let cut = sep.cut();
     let mut begun = None;
     source.for_each_part(|input| {
-        let mut chunks = Chunks::new(input, pool, &cut);
+        let mut chunks = Chunks::new(input, context, &cut);
         let Some(first) = chunks.peek()? else { return Ok(()) };
         let (parser, rows) = match &mut begun {
             Some(begun) => begun,
@@ -23,14 +23,14 @@ pub fn read_matrix(source: Source, options: &ReadOptions, pool: &Pool) -> Result
                 if options.header == Some(true) {
                     first.consume(layout.header(first)?.1);
                 }
-                begun.insert((Parser::new(layout, options, pool), Rows::new(pool, layout.width)))
+                begun.insert((Parser::new(layout, options, pool), Rows::new(context, layout.width)))
             }
         };
         chunks.parse_all(|chunk| parser.parse(chunk), |run, share| rows.push(run, share))
     })?;
     match begun {
         Some((_, rows)) => rows.finish(),
-        None => Matrix::zeros(pool, Shape::new(0, width_of_empty_file(options)?)),
+        None => Matrix::zeros(pool, Shape::new(0, width_of_empty_file(options)?)).map(Data::Matrix),
     }
 }
 

@@ -5,11 +5,12 @@ use ferrodml_kernels::number_text::write_double;
 use ferrodml_kernels::{Matrix, Result, error};
 
 use super::{DISTINCT_COUNTS, REPLACEMENTS, metadata_tag};
-use crate::output::{Output, PIECE_CELLS, cell_run};
+use crate::output::{NUMBER_BYTES, Output, cell_run, row_bytes};
 use crate::text::{check_number_separator, check_separator};
+use crate::view::View;
 use crate::{WriteOptions, column_metadata};
 
-pub fn write_matrix(matrix: &Matrix, options: &WriteOptions, out: &mut Output) -> Result<()> {
+pub fn write_matrix(matrix: View, options: &WriteOptions, out: &mut Output) -> Result<()> {
     let (shape, sep) = (matrix.shape(), check_number_separator("sep", &options.sep)?);
     if shape.cells() == 0 {
         return Err(
@@ -21,7 +22,12 @@ pub fn write_matrix(matrix: &Matrix, options: &WriteOptions, out: &mut Output) -
             out.put(format!("C{col}{}", if col == shape.cols { "\n" } else { sep }))?;
         }
     }
-    out.put_pieces(shape.cells(), PIECE_CELLS, |range| {
+    matrix.for_each_band(out.context, |_, band| write_rows(band, sep, options, out))
+}
+
+fn write_rows(matrix: &Matrix, sep: &str, options: &WriteOptions, out: &mut Output) -> Result<()> {
+    let shape = matrix.shape();
+    out.put_pieces(shape.cells(), NUMBER_BYTES + sep.len(), |range| {
         let mut text = String::with_capacity(20 * range.len());
         let mut left = shape.cols - range.start % shape.cols;
         for &cell in cell_run(matrix, range).iter() {
@@ -66,7 +72,7 @@ pub fn write_frame(frame: &Frame, options: &WriteOptions, out: &mut Output) -> R
         head.push(metadata().map(|metadata| Cell::Int(column_metadata::distinct(metadata))));
     }
     out.put(head.text)?;
-    out.put_pieces(frame.rows(), PIECE_CELLS / frame.cols(), |rows| {
+    out.put_pieces(frame.rows(), row_bytes(frame) + frame.cols() * sep.len(), |rows| {
         let mut columns: Vec<_> = frame.columns().iter().map(|column| column.cells_in(rows.clone())).collect();
         let mut lines = Lines::new(sep);
         rows.for_each(|_| lines.push(columns.iter_mut().filter_map(Iterator::next)));

@@ -9,22 +9,23 @@ use crate::collect::{Rows, Run, shape_of_array};
 use crate::fault::contained;
 use crate::input::Source;
 use crate::output::PIECE_CELLS;
-use crate::{Format, ReadOptions};
+use crate::{Context, Data, Format, ReadOptions};
 
 /// Above what deflate can reach.
 const BEST_COMPRESSION: u64 = 2000;
 
-pub fn read(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix> {
+pub fn read(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
+    let pool = context.pool;
     let (file, len) = source.single(Format::Hdf5)?.into_seekable(Format::Hdf5)?;
     contained(|| {
         let file = File::from_source(ReadSeekSource::new(file).map_err(damaged)?).map_err(damaged)?;
         let dataset = find_dataset(&file, options.dataset.as_deref())?;
         let shape = options.check_shape(shape_of_array(&dataset.shape().map_err(damaged)?)?)?;
         if shape.cells() == 0 {
-            return Matrix::zeros(pool, shape);
+            return Matrix::zeros(pool, shape).map(Data::Matrix);
         }
         let step = rows_per_step(&dataset, shape, len, pool)?;
-        let mut rows = Rows::new(pool, shape.cols);
+        let mut rows = Rows::new(context, shape.cols);
         for top in (0..shape.rows).step_by(step) {
             let count = step.min(shape.rows - top);
             let cells = dataset.read_f64_rows(top as u64, count as u64).map_err(damaged)?;
@@ -59,7 +60,7 @@ fn rows_per_step(dataset: &Dataset, shape: Shape, file_len: u64, pool: &Pool) ->
     let (chunk_rows, most_bytes) = match dataset.layout().map_err(damaged)? {
         Layout::Chunked { chunk_shape, .. } => {
             let chunk = shape_of_array(&chunk_shape)?;
-            drop(pool.reserve::<[f64; 2]>(chunk.cells())?);
+            check_room(pool, chunk)?;
             (chunk.rows.max(1), file_len.saturating_mul(BEST_COMPRESSION).max(pool.budget() as u64))
         }
         // Storage that was never written stands for a fill value.
@@ -70,8 +71,15 @@ fn rows_per_step(dataset: &Dataset, shape: Shape, file_len: u64, pool: &Pool) ->
         bail!(File, "the dataset claims {shape} cells, but the file has only {file_len} bytes");
     }
     let step = PIECE_CELLS.div_ceil(shape.cols).next_multiple_of(chunk_rows).min(shape.rows);
-    drop(pool.reserve::<[f64; 2]>(step * shape.cols)?);
-    Ok(step)
+    check_room(pool, Shape::new(step, shape.cols)).map(|()| step)
+}
+
+/// The library holds a part both as it is stored and as doubles.
+fn check_room(pool: &Pool, part: Shape) -> Result<()> {
+    pool.reserve::<[f64; 2]>(part.cells()).map(drop).map_err(|error| {
+        let error = error.within(format_args!("the dataset cannot stream in parts of less than {part}"));
+        error.with_help("raise `--memory`, or store it in chunks of fewer rows; binary, npy and csv always stream")
+    })
 }
 
 fn damaged(cause: impl Display) -> Error {

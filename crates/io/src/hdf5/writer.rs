@@ -3,10 +3,11 @@
 //! The parts follow the HDF5 File Format Specification: a version 0 superblock, a root group that is a symbol table (a
 //! B-tree with one leaf, and a heap with the name), and a version 1 object header for the contiguous dataset.
 
-use ferrodml_kernels::{Matrix, Result, Shape, bail, error};
+use ferrodml_kernels::{Result, Shape, bail, error};
 
 use crate::WriteOptions;
 use crate::output::Output;
+use crate::view::View;
 
 const UNDEFINED: u64 = u64::MAX;
 /// Nodes have room for twice this many entries.
@@ -34,7 +35,7 @@ mod message {
     pub const SYMBOL_TABLE: u16 = 17;
 }
 
-pub fn write(matrix: &Matrix, options: &WriteOptions, out: &mut Output) -> Result<()> {
+pub fn write(matrix: View, options: &WriteOptions, out: &mut Output) -> Result<()> {
     let Some(name) = options.dataset.as_deref().map(|name| name.strip_prefix('/').unwrap_or(name)) else {
         return Err(
             error!(Value, "the format hdf5 needs a name for the dataset").with_help("pass it, as in `dataset=\"X\"`")

@@ -5,16 +5,16 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use ferrodml_kernels::{Error, Pool, Result, bail, error};
+use ferrodml_kernels::{Pool, Result, bail, error};
 use parquet::basic::{CompressionCodec, Encoding};
 use parquet::column::page::{Page, PageMetadata, PageReader};
-use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::from_parquet;
 use super::thrift::{skip, varint, visit_integers};
+use super::{from_parquet, to_parquet};
 use crate::fault::from_io;
 use crate::input::Metered;
 
@@ -96,10 +96,6 @@ impl SharedFile {
             pool: self.pool.clone(),
         }))
     }
-}
-
-fn to_parquet(error: Error) -> ParquetError {
-    ParquetError::External(Box::new(error))
 }
 
 struct ColumnSource {

@@ -11,6 +11,10 @@ use parquet::errors::ParquetError;
 pub use reader::{read_frame, read_matrix};
 pub use writer::{write_frame, write_matrix};
 
+fn to_parquet(error: Error) -> ParquetError {
+    ParquetError::External(Box::new(error))
+}
+
 fn from_parquet(error: ParquetError) -> Error {
     match error {
         ParquetError::External(cause) => match cause.downcast::<std::io::Error>() {

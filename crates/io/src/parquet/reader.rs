@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use ferrodml_frames::{Cell, ColumnBuilder, ColumnType, Frame};
 use ferrodml_kernels::parallel::{TASK_CELLS, map_ranges};
-use ferrodml_kernels::{ErrorKind, Matrix, Pool, Result, Shape, bail, error};
+use ferrodml_kernels::{ErrorKind, Pool, Result, Shape, bail, error};
 use parquet::file::metadata::ParquetMetaData;
 
 use super::guard::SharedFile;
 use super::values::{column_type, read_cells};
-use crate::collect::{Cells, Claim, Table};
+use crate::collect::{Cells, Table};
 use crate::fault::contained;
 use crate::input::{Input, Source};
-use crate::{Format, ReadOptions};
+use crate::{Context, Data, Format, ReadOptions};
 
 /// Doubles in a cache line. A matrix is filled this many columns at a time.
 const BAND_COLUMNS: usize = 8;
 
-pub fn read_frame(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Frame> {
+pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Frame> {
+    let pool = context.pool;
     let mut begun: Option<(Table, Vec<_>)> = None;
     source.for_each_part(|input| {
         let part = Part::open(input, pool)?;
@@ -35,6 +36,7 @@ pub fn read_frame(source: Source, options: &ReadOptions, pool: &Pool) -> Result<
         };
         part.check_columns(first_columns)?;
         for (group, &rows) in part.group_rows.iter().enumerate() {
+            (context.check_cancelled)()?;
             let columns = map_columns(0..part.columns.len(), rows, |col| {
                 let mut column = ColumnBuilder::new(pool, table.kinds[col]);
                 part.read_column(group, col, |cell| column.push(cell))?;
@@ -47,7 +49,8 @@ pub fn read_frame(source: Source, options: &ReadOptions, pool: &Pool) -> Result<
     begun.ok_or_else(|| error!(File, "there is no table"))?.0.finish()
 }
 
-pub fn read_matrix(source: Source, options: &ReadOptions, pool: &Pool) -> Result<Matrix> {
+pub fn read_matrix(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
+    let pool = context.pool;
     // The shape has to be known first. Parts are opened again, because there may be more than a process can keep open.
     let (mut shape, mut first_columns) = (Shape::new(0, 0), None);
     source.try_clone()?.for_each_part(|input| {
@@ -57,8 +60,7 @@ pub fn read_matrix(source: Source, options: &ReadOptions, pool: &Pool) -> Result
         Ok(())
     })?;
     // A sparse matrix compresses to no less than its non-zeros would take as doubles, and a few bytes for each page.
-    let mut cells = Cells::new(pool, options.check_shape(shape)?, source.bytes() / 16)?;
-    let band = (shape.cols / 4).clamp(1, BAND_COLUMNS);
+    let mut cells = Cells::new(context, options.check_shape(shape)?, source.bytes() / 16)?;
     let mut top = 0;
     source.for_each_part(|input| {
         let part = Part::open(input, pool)?;
@@ -66,9 +68,27 @@ pub fn read_matrix(source: Source, options: &ReadOptions, pool: &Pool) -> Result
             bail!(File, "the file changed while it was read");
         }
         for (group, &rows) in part.group_rows.iter().enumerate() {
+            let fitting = context.allowance() / Shape::new(rows, 2).bytes(None).max(1);
+            let band = (shape.cols / 4).min(fitting).clamp(1, BAND_COLUMNS);
             for left in (0..shape.cols).step_by(band) {
-                let columns =
-                    map_columns(left..shape.cols.min(left + band), rows, |col| part.read_numbers(group, col, pool))?;
+                (context.check_cancelled)()?;
+                if band == 1 {
+                    // Not even one column of the group need fit in memory.
+                    let mut row = top;
+                    part.read_numbers(group, left, |number| {
+                        row += 1;
+                        cells.put_run(row - 1, left, std::iter::once(number))
+                    })?;
+                    continue;
+                }
+                let columns = map_columns(left..shape.cols.min(left + band), rows, |col| {
+                    let (room, mut numbers) = (pool.reserve::<f64>(rows)?, Vec::with_capacity(rows));
+                    part.read_numbers(group, col, |number| {
+                        numbers.push(number);
+                        Ok(())
+                    })?;
+                    Ok((numbers, room))
+                })?;
                 for row in 0..rows {
                     cells.put_run(top + row, left, columns.iter().map(|(numbers, _)| numbers[row]))?;
                 }
@@ -131,16 +151,10 @@ impl Part {
     }
 
     /// A null is NaN.
-    fn read_numbers(&self, group: usize, col: usize, pool: &Pool) -> Result<(Vec<f64>, Claim)> {
-        let (mut numbers, mut claim) = (Vec::new(), Claim::new(pool));
-        _ = numbers.try_reserve_exact(self.group_rows[group].min(pool.budget() / size_of::<f64>()));
-        let read = self.read_column(group, col, |cell| {
-            numbers.push(cell.number()?);
-            claim.cover(size_of_val(&numbers[..]))
-        });
-        match read {
-            Err(error) if error.kind() == ErrorKind::Value => Err(error.with_help("`data_type=\"frame\"` reads text")),
-            read => read.map(|()| (numbers, claim)),
-        }
+    fn read_numbers(&self, group: usize, col: usize, mut emit: impl FnMut(f64) -> Result<()>) -> Result<()> {
+        self.read_column(group, col, |cell| emit(cell.number()?)).map_err(|error| match error.kind() {
+            ErrorKind::Value => error.with_help("`data_type=\"frame\"` reads text"),
+            _ => error,
+        })
     }
 }

@@ -19,6 +19,13 @@ pub enum Content {
     Folder(PathBuf),
 }
 
+impl Content {
+    /// Whether it can be read only once.
+    pub fn is_pipe(&self) -> bool {
+        matches!(self, Self::File(file) if !file.metadata().is_ok_and(|metadata| metadata.is_file()))
+    }
+}
+
 pub struct Snapshot {
     pub content: Content,
     /// The path and text of the `.mtd` file.

@@ -34,7 +34,7 @@ fn create(path: &Path, form: Form, number: usize) {
 }
 
 fn with_context<T>(work: impl FnOnce(Context) -> T) -> T {
-    work(Context { pool: &Pool::for_tests(), warn: &|_| {}, show_progress: false })
+    work(Context::new(&Pool::for_tests()))
 }
 
 fn number_at(path: &Path) -> Option<usize> {

@@ -3,10 +3,11 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use ferrodml_kernels::{Error, Pool, Reservation, Result, bail};
+use ferrodml_kernels::{Error, Reservation, Result, bail};
 use rayon::prelude::*;
 
 use super::{is_blank, lines, trim};
+use crate::Context;
 use crate::fault::{from_io, not_utf8};
 use crate::input::Input;
 use crate::output::tasks_per_round;
@@ -14,6 +15,10 @@ use crate::progress::Progress;
 
 /// Small enough to stay in a core's cache.
 const CHUNK_BYTES: usize = 1 << 18;
+/// Under a small budget, chunks shrink down to this.
+const LEAST_CHUNK_BYTES: usize = 1 << 14;
+/// Two rounds of text are in memory with two of what it gave, and a cell of two bytes gives a double.
+const BYTES_PER_ROUND_BYTE: usize = 10;
 /// Positions within a chunk fit 32 bits.
 const LONGEST_RECORD: usize = 1 << 30;
 
@@ -32,7 +37,7 @@ pub struct Chunk {
     first_line: usize,
     /// The share of the input that ends with this chunk.
     pub share: f64,
-    _reservation: Reservation,
+    reservation: Reservation,
 }
 
 impl Chunk {
@@ -88,7 +93,7 @@ fn count_line_ends(text: &[u8]) -> usize {
 pub struct Chunks<'a> {
     reader: Box<dyn Read + Send>,
     progress: Arc<Progress>,
-    pool: &'a Pool,
+    context: Context<'a>,
     cut: Cut<'a>,
     chunk_bytes: usize,
     /// The start of a record whose end has not been read.
@@ -99,17 +104,17 @@ pub struct Chunks<'a> {
 }
 
 impl<'a> Chunks<'a> {
-    pub fn of_lines(input: Input, pool: &'a Pool) -> Self {
-        Self::new(input, pool, &last_line_end)
+    pub fn of_lines(input: Input, context: Context<'a>) -> Self {
+        Self::new(input, context, &last_line_end)
     }
 
-    pub fn new(input: Input, pool: &'a Pool, cut: Cut<'a>) -> Self {
+    pub fn new(input: Input, context: Context<'a>, cut: Cut<'a>) -> Self {
         Self {
             progress: Arc::clone(&input.progress),
             reader: Box::new(input.into_text()),
-            pool,
+            context,
             cut,
-            chunk_bytes: CHUNK_BYTES,
+            chunk_bytes: (context.pool.budget() / 256).clamp(LEAST_CHUNK_BYTES, CHUNK_BYTES),
             rest: Vec::new(),
             next_line: 1,
             peeked: None,
@@ -117,9 +122,9 @@ impl<'a> Chunks<'a> {
         }
     }
 
-    /// Makes the chunks to come at least this long.
+    /// Makes the chunks to come at least this long, as far as the budget allows.
     pub fn grow_to(&mut self, chunk_bytes: usize) {
-        self.chunk_bytes = self.chunk_bytes.max(chunk_bytes);
+        self.chunk_bytes = self.chunk_bytes.max(chunk_bytes.min(self.context.pool.budget() / 64));
     }
 
     /// The next chunk, for a caller that consumes a header from it.
@@ -147,12 +152,13 @@ impl<'a> Chunks<'a> {
         let mut text = std::mem::take(&mut self.rest);
         let mut reservation = Reservation::default();
         while !self.has_ended {
+            (self.context.check_cancelled)()?;
             if text.len() > LONGEST_RECORD {
                 bail!(Limit, "line {}: the line is longer than 1 GB, or a quote is never closed", self.next_line);
             }
             let wanted = self.chunk_bytes.max(text.len());
             drop(reservation);
-            reservation = self.pool.reserve::<u8>(text.len() + wanted)?;
+            reservation = self.context.pool.reserve::<u8>(text.len() + wanted)?;
             text.reserve_exact(wanted);
             let read = self.reader.by_ref().take(wanted as u64).read_to_end(&mut text);
             let line = || self.next_line + count_line_ends(&text);
@@ -167,7 +173,7 @@ impl<'a> Chunks<'a> {
         }
         let first_line = self.next_line;
         self.next_line += count_line_ends(&text);
-        let chunk = Chunk { text, start: 0, first_line, share: self.progress.share(), _reservation: reservation };
+        let chunk = Chunk { text, start: 0, first_line, share: self.progress.share(), reservation };
         Ok(Some(chunk).filter(|chunk| !chunk.text.is_empty()))
     }
 
@@ -178,12 +184,13 @@ impl<'a> Chunks<'a> {
         parse: impl Fn(&Chunk) -> Result<T> + Sync,
         mut absorb: impl FnMut(T, f64) -> Result<()> + Send,
     ) -> Result<()> {
-        let parse = |chunk: Result<Chunk>| chunk.and_then(|chunk| Ok((parse(&chunk)?, chunk.share)));
-        let mut absorb_all = |parsed: Vec<Result<(T, f64)>>| {
-            parsed.into_iter().try_for_each(|parsed| parsed.and_then(|(piece, share)| absorb(piece, share)))
+        // What a chunk gives takes its place in the pool.
+        let parse = |chunk: Result<Chunk>| chunk.and_then(|chunk| Ok((parse(&chunk)?, chunk.share, chunk.reservation)));
+        let mut absorb_all = |parsed: Vec<Result<(T, f64, Reservation)>>| {
+            parsed.into_iter().try_for_each(|parsed| parsed.and_then(|(piece, share, _room)| absorb(piece, share)))
         };
         let mut round = self.next_round(2);
-        if round.len() < 2 {
+        if round.len() < 2 && self.has_ended {
             return absorb_all(round.into_iter().map(parse).collect());
         }
         let len = (tasks_per_round() * CHUNK_BYTES / self.chunk_bytes).max(rayon::current_num_threads().min(8));
@@ -200,7 +207,14 @@ impl<'a> Chunks<'a> {
 
     /// An error takes the place of a chunk, so that the first fault in the file is the one reported.
     fn next_round(&mut self, len: usize) -> Vec<Result<Chunk>> {
-        let next = || self.next().inspect_err(|_| self.has_ended = true).transpose();
-        std::iter::from_fn(next).take(len).collect()
+        let (mut round, mut room) = (Vec::new(), (self.context.allowance() / BYTES_PER_ROUND_BYTE).max(1));
+        while round.len() < len
+            && room > 0
+            && let Some(chunk) = self.next().inspect_err(|_| self.has_ended = true).transpose()
+        {
+            room = room.saturating_sub(chunk.as_ref().map_or(0, |chunk| chunk.text.len()));
+            round.push(chunk);
+        }
+        round
     }
 }

@@ -11,11 +11,11 @@ use ferrodml_kernels::Shape;
 use crate::support::*;
 
 /// A longer search sets `FERRODML_MUTATIONS`.
-fn rounds() -> usize {
+pub fn rounds() -> usize {
     std::env::var("FERRODML_MUTATIONS").map_or(150, |rounds| rounds.parse().unwrap())
 }
 
-fn mutated(original: &[u8], random: &mut Rng) -> Vec<u8> {
+pub fn mutated(original: &[u8], random: &mut Rng) -> Vec<u8> {
     const SUSPECTS: [&[u8]; 9] = [
         b"\xff\xff\xff\xff",
         b"\x7f\xff\xff\xff",

@@ -5,6 +5,7 @@ mod memory;
 mod other_programs;
 mod round_trip;
 mod samples;
+mod streaming;
 mod support;
 mod targets;
 mod text_formats;

@@ -8,8 +8,8 @@ use crate::support::*;
 
 #[test]
 fn reading_takes_at_most_twice_the_result() {
-    // With one thread, two rounds of four chunks are in memory at once.
-    const TEXT_IN_FLIGHT: usize = 2_200_000;
+    // With one thread, three rounds of four chunks are in memory at once.
+    const TEXT_IN_FLIGHT: usize = 3_300_000;
     let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     for (shape, density) in [(Shape::new(10_000, 30), 1.0), (Shape::new(1000, 1100), 0.1)] {
         let matrix = Data::Matrix(random_matrix(&mut Rng::with_seed(8), shape, density));

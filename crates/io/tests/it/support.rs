@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use ferrodml_frames::json::Json;
 use ferrodml_frames::{Cell, Column, ColumnType, Frame};
-use ferrodml_io::{Context, Data, Format, ReadOptions, WriteOptions};
-use ferrodml_kernels::{Dense, Matrix, Pool, Result, Shape};
+use ferrodml_io::{Context, Data, Format, Overflow, ReadOptions, WriteOptions};
+use ferrodml_kernels::{Dense, Matrix, Pool, Result, Shape, disk, error};
 use tempfile::TempDir;
 
 pub const MATRIX_FORMATS: [&str; 8] = ["csv", "text", "mm", "libsvm", "binary", "hdf5", "parquet", "npy"];
@@ -23,6 +24,10 @@ pub struct Scratch {
     folder: TempDir,
     pub pool: Pool,
     pub warnings: Mutex<Vec<String>>,
+    /// Where a matrix goes, and the size of the largest that does not.
+    pub disk: Option<(disk::Scratch, usize)>,
+    /// How often work may ask before it is cancelled.
+    pub patience: AtomicUsize,
 }
 
 impl Scratch {
@@ -31,7 +36,12 @@ impl Scratch {
     }
 
     pub fn with_budget(bytes: usize) -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), pool: Pool::new(bytes), warnings: Mutex::default() }
+        let (folder, pool) = (tempfile::tempdir().unwrap(), Pool::new(bytes));
+        Self { folder, pool, warnings: Mutex::default(), disk: None, patience: usize::MAX.into() }
+    }
+
+    pub fn keeping(self, bytes: usize) -> Self {
+        Self { disk: Some((disk::Scratch::new(self.path("")), bytes)), ..self }
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -54,7 +64,12 @@ impl Scratch {
 
     fn with_context<T>(&self, work: impl FnOnce(Context) -> T) -> T {
         let warn = |message: &str| self.warnings.lock().unwrap().push(message.into());
-        work(Context { pool: &self.pool, warn: &warn, show_progress: false })
+        let check_cancelled = || {
+            let left = self.patience.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+            left.map(drop).map_err(|_| error!(Stopped, "cancelled"))
+        };
+        let overflow = self.disk.as_ref().map(|&(ref scratch, kept_bytes)| Overflow { scratch, kept_bytes });
+        work(Context { warn: &warn, check_cancelled: &check_cancelled, overflow, ..Context::new(&self.pool) })
     }
 
     /// `arguments` are the members of a lenient JSON object, such as `format: csv, header: true`.

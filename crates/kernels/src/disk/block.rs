@@ -55,6 +55,40 @@ impl Block {
         Ok(())
     }
 
+    /// Writes the cells `cols` of `rows` into `out`.
+    pub fn read_part(&self, pool: &Pool, rows: Range<usize>, cols: Range<usize>, out: &mut [f64]) -> Result<()> {
+        /// Reading this many cells in vain costs as much as a further read.
+        const CHEAP_GAP: usize = 512;
+        const STEP_CELLS: usize = 1 << 13;
+        let (width, mut lines) = (self.shape.cols, out.chunks_exact_mut(cols.len()));
+        if cols.len() == width {
+            return self.read_cells(pool, rows, out);
+        }
+        if self.nonzeros.is_none() && width - cols.len() > CHEAP_GAP {
+            let read = |(row, line)| self.extent.read((row * width + cols.start) * WORD, cast_slice_mut(line));
+            return rows.zip(lines).try_for_each(read);
+        }
+        let step = STEP_CELLS.div_ceil(1 + self.stored_cells(1));
+        for some in rows.clone().step_by(step).map(|top| top..rows.end.min(top + step)) {
+            if self.nonzeros.is_none() {
+                let mut whole = pool.uncleared(some.len() * width)?;
+                self.read_cells(pool, some, &mut whole)?;
+                whole
+                    .chunks_exact(width)
+                    .zip(&mut lines)
+                    .for_each(|(row, line)| line.copy_from_slice(&row[cols.clone()]));
+                continue;
+            }
+            let sparse = Self::read_sparse(pool, width, &[(self, some)])?;
+            for (row, line) in (0..sparse.rows()).zip(&mut lines) {
+                line.fill(0.0);
+                let wanted = sparse.entries(row).filter(|(col, _)| cols.contains(col));
+                wanted.for_each(|(col, value)| line[col - cols.start] = value);
+            }
+        }
+        Ok(())
+    }
+
     /// The given rows of each block, one below another.
     pub fn read_sparse(pool: &Pool, cols: usize, parts: &[(&Self, Range<usize>)]) -> Result<Sparse> {
         let shape = Shape::new(parts.iter().map(|(_, rows)| rows.len()).sum(), cols);
@@ -91,7 +125,7 @@ impl Block {
     }
 
     /// Which of the stored cells belong to `rows`.
-    fn entries(&self, rows: &Range<usize>) -> Result<Range<usize>> {
+    pub fn entries(&self, rows: &Range<usize>) -> Result<Range<usize>> {
         let offset = |row: usize| {
             let mut offset = [row * self.shape.cols];
             if self.nonzeros.is_some() {

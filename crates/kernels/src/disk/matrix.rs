@@ -78,6 +78,22 @@ impl DiskMatrix {
         Ok(dense.into())
     }
 
+    /// Brings a part into memory, without the rest of its rows. It has at least one column.
+    pub fn read_part(&self, pool: &Pool, rows: Range<usize>, cols: Range<usize>) -> Result<Dense> {
+        let mut dense = Dense::written(pool, Shape::new(rows.len(), cols.len()), |_| {})?;
+        let mut rest = dense.cells_mut(pool)?;
+        for (block, rows) in self.parts(rows) {
+            let cells = rest.split_off_mut(..rows.len() * cols.len()).expect("the runs make up the shape");
+            block.read_part(pool, rows, cols.clone(), cells)?;
+        }
+        Ok(dense)
+    }
+
+    /// Exactly how many cells `rows` store.
+    pub fn stored_in(&self, rows: Range<usize>) -> Result<usize> {
+        self.parts(rows).map(|(block, rows)| Ok(block.entries(&rows)?.len())).sum()
+    }
+
     /// Asks the system to start fetching rows that will soon be read.
     pub fn read_ahead(&self, rows: Range<usize>) {
         self.parts(rows).for_each(|(block, rows)| block.read_ahead(rows));

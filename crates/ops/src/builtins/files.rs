@@ -4,10 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ferrodml_frames::json::Json;
-use ferrodml_io::{Context, DEEPEST_LIST, Data, DataType, Format, ReadOptions, ValueType, WriteOptions};
-use ferrodml_kernels::{Result, bail};
+use ferrodml_io::{Context, DEEPEST_LIST, Data, DataType, Format, Overflow, ReadOptions, ValueType, WriteOptions};
+use ferrodml_kernels::{Pool, Result, Shape, bail};
 
-use crate::{Builtin, Call, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, one};
+use crate::{Access, Builtin, Call, Effects, Facts, List, Param, Results, Signature, Size, Store, Type, Value, one};
+
+/// The pool does not count a smaller value, so a handle on it would free nothing.
+const LEAST_HELD_BYTES: usize = 32 << 10;
 
 /// None has a default here, because a value that the call leaves out may come from the `.mtd` file.
 const READ_PARAMS: &[Param] = &[
@@ -73,7 +76,8 @@ pub const BUILTINS: &[Builtin] = &[
              `sparse=TRUE` leaves zeros empty. hdf5 needs `dataset`. Text under the ending `.gz` is compressed.",
         )
         .named_after(2)
-        .returning(&[]),
+        .returning(&[])
+        .accessing(|_| Access::Handles),
         effects: |_| Effects::OUTPUT,
         facts: |_| Results::new(),
         run: write,
@@ -122,7 +126,7 @@ fn read(call: &mut Call) -> Result<Results> {
     }
     let path = Path::new(call.text(0)?);
     let data = with_context(call, |context| ferrodml_io::read(path, &options, context))?;
-    Ok(one(to_value(data)))
+    Ok(one(to_value(data, call.host.overflow().map(|(store, _)| store))))
 }
 
 fn write(call: &mut Call) -> Result<Results> {
@@ -139,14 +143,33 @@ fn write(call: &mut Call) -> Result<Results> {
         compress: settings.compress_binary,
         lineage: call.host.lineage_to_store(),
     };
-    let (data, path) = (to_data(&call.args[0], 0)?, Path::new(call.text(1)?));
+    let path = Path::new(call.text(1)?);
+    make_room_to_write(&call.args[0], &options, call.pool);
+    let data = to_data(&call.args[0], call.pool, 0)?;
     with_context(call, |context| ferrodml_io::write(&data, path, &options, context))?;
     Ok(Results::new())
 }
 
+/// Once the write has begun, the value cannot leave memory for the sake of the buffers.
+fn make_room_to_write(value: &Value, options: &WriteOptions, pool: &Pool) {
+    let side = if options.format == Some(Format::Binary) { options.block_size } else { 0 };
+    let block = value.shape().map_or(Shape::new(0, 0), |shape| Shape::new(shape.rows.min(side), shape.cols.min(side)));
+    let room = block.bytes(None).saturating_add(pool.budget() / 32);
+    if room > pool.budget().saturating_sub(pool.used()) {
+        // Should there be no such room, the write may still do with less.
+        _ = pool.reserve::<u8>(room);
+    }
+}
+
 fn with_context<T>(call: &Call, work: impl FnOnce(Context) -> T) -> T {
     let host = call.host;
-    work(Context { pool: call.pool, warn: &|message| host.warn(message), show_progress: host.settings().show_progress })
+    work(Context {
+        pool: call.pool,
+        warn: &|message| host.warn(message),
+        check_cancelled: &|| host.check_cancelled(),
+        show_progress: host.settings().show_progress,
+        overflow: host.overflow().map(|(store, kept_bytes)| Overflow { scratch: store.scratch(), kept_bytes }),
+    })
 }
 
 /// An argument in the form that a `.mtd` file gives it.
@@ -160,7 +183,7 @@ fn to_json(value: &Value) -> Option<Json> {
     }))
 }
 
-fn to_value(data: Data) -> Value {
+fn to_value(data: Data, store: Option<&Store>) -> Value {
     match data {
         Data::Int(int) => int.into(),
         Data::Double(double) => double.into(),
@@ -168,11 +191,23 @@ fn to_value(data: Data) -> Value {
         Data::String(text) => text.into(),
         Data::Matrix(matrix) => matrix.into(),
         Data::Frame(frame) => Value::Frame(frame),
-        Data::List { items, names } => List { items: items.into_iter().map(to_value).collect(), names }.into(),
+        Data::DiskMatrix(matrix) => {
+            store.expect("only a store offers a disk").hold_on_disk(Arc::unwrap_or_clone(matrix))
+        }
+        Data::List { items, names } => {
+            // Behind a handle, an element can leave memory.
+            let element = |item| match (to_value(item, store), store) {
+                (large @ (Value::Matrix(_) | Value::Frame(_)), Some(store)) if large.bytes() >= LEAST_HELD_BYTES => {
+                    Value::Held(store.hold(large))
+                }
+                (value, _) => value,
+            };
+            List { items: items.into_iter().map(element).collect(), names }.into()
+        }
     }
 }
 
-fn to_data(value: &Value, depth: usize) -> Result<Data> {
+fn to_data(value: &Value, pool: &Pool, depth: usize) -> Result<Data> {
     Ok(match value {
         _ if depth > DEEPEST_LIST => {
             bail!(Limit, "a list that is nested more than {DEEPEST_LIST} deep cannot be written")
@@ -184,10 +219,14 @@ fn to_data(value: &Value, depth: usize) -> Result<Data> {
         Value::Matrix(matrix) => Data::Matrix(matrix.clone()),
         Value::Frame(frame) => Data::Frame(Arc::clone(frame)),
         Value::List(list) => Data::List {
-            items: list.items.iter().map(|item| to_data(item, depth + 1)).collect::<Result<_>>()?,
+            items: list.items.iter().map(|item| to_data(item, pool, depth + 1)).collect::<Result<_>>()?,
             names: list.names.clone(),
         },
-        Value::Tensor(_) | Value::Unset | Value::Held(_) => {
+        Value::Held(held) => match held.away().filter(|_| held.here().is_none()) {
+            Some(on_disk) => Data::DiskMatrix(on_disk),
+            None => to_data(&held.fetch(pool)?, pool, depth)?,
+        },
+        Value::Tensor(_) | Value::Unset => {
             bail!(Type, "`write` stores matrices, frames, scalars and lists, but was given {}", value.describe())
         }
     })

@@ -1,0 +1,47 @@
+//! Writing to disk on a thread of its own, while the reader decodes what comes next.
+
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::{Builder, JoinHandle};
+
+use ferrodml_kernels::disk::{DiskMatrix, Scratch};
+use ferrodml_kernels::{Matrix, Result, error};
+
+/// It is no task of rayon's, because the reader waits for it, and may be on the only thread.
+pub struct Courier {
+    scratch: Scratch,
+    running: Option<(SyncSender<Matrix>, JoinHandle<Result<Vec<DiskMatrix>>>)>,
+}
+
+impl Courier {
+    pub fn new(scratch: &Scratch) -> Self {
+        Self { scratch: scratch.clone(), running: None }
+    }
+
+    /// Waits while one matrix is being written and another is next. The error may be about an earlier one.
+    pub fn send(&mut self, matrix: Matrix) -> Result<()> {
+        let (sender, _) = match &self.running {
+            Some(running) => running,
+            None => {
+                let ((sender, receiver), scratch) = (sync_channel(1), self.scratch.clone());
+                let write = move || receiver.iter().map(|matrix| DiskMatrix::write(&scratch, &matrix)).collect();
+                let thread = Builder::new().spawn(write);
+                self.running.insert((sender, thread.map_err(|cause| error!(Limit, "cannot start a thread: {cause}"))?))
+            }
+        };
+        sender.send(matrix).or_else(|_| self.finish().map(drop))
+    }
+
+    /// All that was sent, in order.
+    pub fn finish(&mut self) -> Result<Vec<DiskMatrix>> {
+        let Some((sender, thread)) = self.running.take() else { return Ok(Vec::new()) };
+        drop(sender);
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+impl Drop for Courier {
+    /// A read that fails has given back its memory and its disk when it returns.
+    fn drop(&mut self) {
+        _ = self.finish();
+    }
+}

@@ -1,0 +1,44 @@
+//! A matrix on disk from blocks of rows that come in order.
+
+use std::sync::Arc;
+
+use ferrodml_kernels::disk::{DiskMatrix, Scratch};
+use ferrodml_kernels::{Matrix, Result, Shape};
+
+use crate::{Context, Data};
+
+pub struct Stack<'a> {
+    scratch: &'a Scratch,
+    /// Each fits in memory.
+    blocks: Vec<DiskMatrix>,
+}
+
+impl<'a> Stack<'a> {
+    pub fn new(scratch: &'a Scratch) -> Self {
+        Self { scratch, blocks: Vec::new() }
+    }
+
+    pub fn push(&mut self, rows: &Matrix) -> Result<()> {
+        self.push_stored(DiskMatrix::write(self.scratch, rows)?);
+        Ok(())
+    }
+
+    pub fn push_stored(&mut self, rows: DiskMatrix) {
+        self.blocks.push(rows);
+    }
+
+    /// A matrix that would be sparse in memory gets only sparse blocks.
+    pub fn finish(self, context: Context, shape: Shape, nonzeros: usize) -> Result<Data> {
+        let mut whole = DiskMatrix::empty(shape.cols);
+        for mut block in self.blocks {
+            if shape.suits_sparse(nonzeros) && block.sparse_nonzeros().is_none() {
+                (context.check_cancelled)()?;
+                let sparse = block.read(context.pool, 0..block.shape().rows)?.to_sparse(context.pool)?;
+                block = DiskMatrix::write(self.scratch, &sparse.into())?;
+            }
+            whole.extend(&block);
+        }
+        debug_assert_eq!(whole.shape(), shape);
+        Ok(Data::DiskMatrix(Arc::new(whole)))
+    }
+}
