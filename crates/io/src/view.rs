@@ -72,8 +72,8 @@ impl View<'_> {
         })
     }
 
-    /// Calls `visit` on the cells of each row of a part, which has at least one column.
-    pub fn for_each_row(
+    /// Calls `visit` on the cells of a part, one or more of its rows at a time. It has at least one column.
+    pub fn for_each_run(
         self,
         context: Context,
         rows: Range<usize>,
@@ -81,6 +81,7 @@ impl View<'_> {
         mut visit: impl FnMut(&[f64]),
     ) -> Result<()> {
         match self {
+            Self::Memory(Matrix::Dense(dense)) if cols.len() == dense.cols() => visit(dense.row_run(rows)),
             Self::Memory(matrix) => {
                 let starts = rows.map(|row| row * matrix.cols());
                 starts.for_each(|start| visit(&cell_run(matrix, start + cols.start..start + cols.end)));
@@ -88,8 +89,7 @@ impl View<'_> {
             Self::Disk(matrix) => {
                 let step = (context.block_bytes() / 8).div_ceil(Shape::new(1, cols.len()).bytes(None));
                 for top in rows.clone().step_by(step) {
-                    let part = matrix.read_part(context.pool, top..rows.end.min(top + step), cols.clone())?;
-                    part.cells().chunks_exact(cols.len()).for_each(&mut visit);
+                    visit(matrix.read_part(context.pool, top..rows.end.min(top + step), cols.clone())?.cells());
                 }
             }
         }

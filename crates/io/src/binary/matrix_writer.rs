@@ -8,6 +8,7 @@ use ferrodml_kernels::{Result, Shape};
 use super::container::{Records, write_records};
 use super::fields::put_count;
 use super::{MATRIX, has_long_count, kind};
+use crate::collect::count_nonzeros;
 use crate::options::block_size;
 use crate::output::Output;
 use crate::view::View;
@@ -144,10 +145,10 @@ impl Blocks<'_> {
     fn push_cells(&self, index: usize, records: &mut Records) -> Result<()> {
         let (down, across) = (index / self.grid().cols, index % self.grid().cols);
         let (rows, cols) = (self.span(down, self.shape.rows), self.span(across, self.shape.cols));
-        let for_each_row =
-            |visit: &mut dyn FnMut(&[f64])| self.matrix.for_each_row(self.context, rows.clone(), cols.clone(), visit);
+        let for_each_run =
+            |visit: &mut dyn FnMut(&[f64])| self.matrix.for_each_run(self.context, rows.clone(), cols.clone(), visit);
         let (shape, mut nonzeros) = (self.shape_at(down, across), 0);
-        for_each_row(&mut |cells| nonzeros += cells.iter().filter(|&&cell| cell != 0.0).count())?;
+        for_each_run(&mut |cells| nonzeros += count_nonzeros(cells))?;
         if nonzeros == 0 && across >= self.kept_empty(down) {
             return Ok(());
         }
@@ -155,13 +156,20 @@ impl Blocks<'_> {
             return records.push(&[down + 1, across + 1], |out| {
                 put_head(out, shape, kind::DENSE);
                 out.reserve(shape.bytes(None));
-                for_each_row(&mut |cells| out.extend(cells.iter().flat_map(|cell| cell.to_be_bytes())))
+                for_each_run(&mut |cells| {
+                    let start = out.len();
+                    out.resize(start + size_of_val(cells), 0);
+                    let slots = out[start..].as_chunks_mut().0.iter_mut();
+                    slots.zip(cells).for_each(|(bytes, cell)| *bytes = cell.to_be_bytes());
+                })
             });
         }
         let (mut entries, mut row) = (Vec::with_capacity(nonzeros), 0);
-        for_each_row(&mut |cells| {
-            entries.extend((0..).zip(cells).filter(|&(_, &cell)| cell != 0.0).map(|(col, &cell)| (row, col, cell)));
-            row += 1;
+        for_each_run(&mut |run| {
+            for cells in run.chunks_exact(shape.cols) {
+                entries.extend((0..).zip(cells).filter(|&(_, &cell)| cell != 0.0).map(|(col, &cell)| (row, col, cell)));
+                row += 1;
+            }
         })?;
         self.push_entries(down, across, &entries, records)
     }

@@ -40,7 +40,7 @@ impl Claim {
     }
 }
 
-fn count_nonzeros(cells: &[f64]) -> usize {
+pub fn count_nonzeros(cells: &[f64]) -> usize {
     cells.iter().filter(|&&cell| cell != 0.0).count()
 }
 
