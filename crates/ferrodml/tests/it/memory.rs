@@ -18,8 +18,8 @@ fn a_matrix_of_four_budgets_streams_through_the_operators() {
         print(sum(abs(X) * 2 + X)); print(toString(colVars(X))); print(var(X)); print(max(rowSums(X %*% v)))
         print(sum(t(X) %*% X)); print(sum(t(X) %*% (X %*% v))); print(sum(t(X[, 3]) %*% X))
         print(sum(X[17:49000, ])); print(sum(X[5:40000, 2:19])); print(as.scalar(X[40000, 7]))
-        print(sum(cbind(X, X[, 1], X) ^ 2)); print(sum(rbind(X, t(v), X)[49999:50004, ]))
-        print(sum(cumsum(X))); print(sum(cummax(X))); print(sum(matrix(X, 25, 40000)[3, ]))
+        print(sum(cbind(X, X[, 1], X) ^ 2)); R = rbind(X, t(v), X); print(sum(R[49999:50004, ]))
+        print(sum(cumsum(X))); print(sum(cummax(X))); R = matrix(X, 250, 4000); print(sum(R[3, ]))
         print(nrow(removeEmpty(target=X, margin='rows', select=X[, 1] > -0.9))); print(toString(X, rows=2, cols=3))
         X[7:30000, 2] = X[7:30000, 1]; X[3, ] = t(v[, 1]); X[9, 9] = 9; print(sum(X))
         print(sum(S * 2)); print(sum(colSums(S) ^ 2)); print(sum(S %*% seq(1, 500))); print(sum(rand(rows=1100, cols=1200, seed=5)))";
@@ -44,7 +44,7 @@ fn the_library_trains_on_a_file_that_does_not_fit() {
 fn idle_values_spill_from_lists_callers_and_frames() {
     let script = "sorted = function(list[unknown] all, int i) return (double top) {
           if (i > 1) top = sorted(all, i - 1) else top = 0
-          own = order(target=as.matrix(as.list(all[i])[2]), by=2)
+          pair = as.list(all[i]); own = order(target=as.matrix(pair[2]), by=2)
           top = top + sum(own[1:10, ])
         }
         F = cbind(as.frame(rand(rows=20000, cols=2, seed=1)), frame(data='text', rows=20000, cols=1, schema=['STRING']))
@@ -59,7 +59,7 @@ fn idle_values_spill_from_lists_callers_and_frames() {
 #[test]
 fn parfor_runs_on_fewer_workers_and_prints_each_line_once() {
     let script = "R = matrix(0, 16, 1)
-        parfor (i in 1:16) { print('round ' + i); R[i, 1] = sum(order(target=rand(rows=20000, cols=8, seed=i))[1, ]) }
+        parfor (i in 1:16) { print('round ' + i); S = order(target=rand(rows=20000, cols=8, seed=i)); R[i, 1] = sum(S[1, ]) }
         print(sum(R))";
     let sorted = |ended: Ended| {
         ended.printed().lines().map(String::from).collect::<std::collections::BinaryHeap<_>>().into_sorted_vec()

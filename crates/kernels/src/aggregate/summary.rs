@@ -16,7 +16,7 @@ pub struct Summary {
 enum State {
     Fold(Aggregate, Fold),
     /// For each result of a variance, the mean and the sum of the squared distances from it.
-    Spread(Over, Vec<[f64; 2]>),
+    Spread(Vec<[f64; 2]>),
 }
 
 impl Summary {
@@ -33,7 +33,7 @@ impl Summary {
                 // A single cell is at no distance from its mean, unless it is not finite.
                 let squares = |mean: f64, variance| if count == 1 { 0.0 * mean } else { variance * (count - 1) as f64 };
                 let spread = moments.map(|(mean, variance)| [mean, squares(mean, variance)]).collect();
-                return Ok(Self { count, state: State::Spread(over, spread) });
+                return Ok(Self { count, state: State::Spread(spread) });
             }
             (Aggregate::Sum | Aggregate::Mean, Matrix::Sparse(sparse)) if over == Over::Columns => sparse_sums(sparse),
             (Aggregate::Sum | Aggregate::Mean, _) => fold_cells(aggregate, x.stored(), width),
@@ -54,7 +54,7 @@ impl Summary {
         let (before, share) = (self.count as f64, later.count as f64 / (self.count + later.count) as f64);
         match (&mut self.state, &later.state) {
             (State::Fold(_, fold), State::Fold(_, later)) => fold.merge(later),
-            (State::Spread(_, spread), State::Spread(_, later)) => {
+            (State::Spread(spread), State::Spread(later)) => {
                 for ([mean, squares], [later_mean, later_squares]) in spread.iter_mut().zip(later) {
                     let shift = later_mean - *mean;
                     *squares += later_squares + shift * shift * before * share;
@@ -72,8 +72,8 @@ impl Summary {
             State::Fold(aggregate, fold) => {
                 Dense::written(pool, Shape::new(1, fold.width()), |out| fold.finish(aggregate.divisor(self.count), out))
             }
-            State::Spread(over, spread) => {
-                let divisor = (self.count - 1).max(usize::from(*over == Over::Columns)) as f64;
+            State::Spread(spread) => {
+                let divisor = (self.count - 1).max(1) as f64;
                 Dense::written(pool, Shape::new(1, spread.len()), |out| {
                     out.iter_mut().zip(spread).for_each(|(out, [_, squares])| *out = squares / divisor)
                 })

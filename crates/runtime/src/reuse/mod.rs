@@ -82,22 +82,28 @@ impl Context<'_> {
             return Ok((self.perform(work, site, args)?, Done::Computed));
         }
         let source = self.source_of(&work, args);
-        let ticket = match self.look_up(site, self.key_of_work(&work, args, source.as_ref())) {
-            Lookup::Found(results) => return Ok((results, Done::Reused)),
-            Lookup::Missing(ticket) => ticket,
-            Lookup::Unkeyed => return Ok((self.perform(work, site, args)?, Done::Computed)),
-        };
+        let lookup = self.look_up(site, self.key_of_work(&work, args, source.as_ref()));
+        if let Lookup::Found(results) = lookup {
+            return Ok((results, Done::Reused));
+        }
         let (joint, is_gram) = (self.joint_of(&work, args), partial::is_tall_gram(&work, args));
         let results = match if is_gram { self.gram_from_part(&args[0], site)? } else { None } {
             Some(results) => results,
             None => self.perform(work, site, args)?,
         };
-        if source.is_none_or(|source| source.is_unchanged()) && ticket.effects == self.run.cache.effects.load(Relaxed) {
+        joint.inspect(|joint| joint.mark(&results[0]));
+        if let Lookup::Missing(ticket) = lookup
+            && self.had_no_effect(ticket)
+            && source.is_none_or(|source| source.is_unchanged())
+        {
             keys::pass_on(ticket.key, &results);
-            joint.inspect(|joint| joint.mark(&results[0]));
             self.admit(site, ticket, &results, is_gram);
         }
         Ok((results, Done::Computed))
+    }
+
+    fn had_no_effect(&self, ticket: Ticket) -> bool {
+        ticket.effects == self.run.cache.effects.load(Relaxed)
     }
 
     /// Replaces the arguments in `values` by the results.
@@ -149,7 +155,7 @@ impl Context<'_> {
 
     /// Offers the results of a call or a loop to the cache.
     fn remember(&self, site: &Site, ticket: Ticket, results: &[Value]) {
-        if ticket.effects == self.run.cache.effects.load(Relaxed) {
+        if self.had_no_effect(ticket) {
             self.admit(site, ticket, results, false);
         }
     }
