@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import decimal
+import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ferrodml._errors import within
+from ferrodml._inputs import packed
 
 Mask = NDArray[np.bool_]
 Cells = tuple[NDArray[Any] | list[str | None], Mask | None]
@@ -24,7 +26,7 @@ ENCODING_KEY = "ferrodml.encoding.1"
 """Where a table keeps encodings. Users store such tables, so another layout needs another key."""
 
 _NUMBERS = (int, float, decimal.Decimal, np.integer, np.floating, np.bool_)
-_TIMES = (datetime.date, datetime.time)
+_WRITTEN_AS_TEXT = (str, *_NUMBERS, datetime.date, datetime.time, uuid.UUID)
 
 
 def named(columns: Iterable[tuple[str, Any, Encoding]], convert: Callable[[Any], Cells]) -> list[Column]:
@@ -45,7 +47,8 @@ def numbers(values: NDArray[Any], missing: Mask | None = None) -> Cells:
     if kind == "m":
         values, wide = values / np.timedelta64(1, "s"), np.float64
     elif kind == "b":
-        wide = np.bool_
+        # A view can make any byte a boolean, but the extension may see only 0 and 1.
+        values, wide = values.view(np.uint8) != 0, np.bool_
     elif kind == "f":
         wide = np.float32 if size <= 4 else np.float64
     elif kind in "iu":
@@ -54,8 +57,7 @@ def numbers(values: NDArray[Any], missing: Mask | None = None) -> Cells:
             raise ValueError(f"{largest} is beyond DML's signed 64 bits; convert the column to floats or text")
     else:
         raise TypeError(f"a frame has no column type for {values.dtype}")
-    is_complete = missing is None or not missing.any()
-    return np.require(values, wide, "CA"), None if is_complete else np.require(missing, np.bool_, "CA")
+    return packed(values, wide), packed(missing, np.bool_) if missing is not None and missing.any() else None
 
 
 def objects(cells: list[Any]) -> Cells:
@@ -75,7 +77,7 @@ def objects(cells: list[Any]) -> Cells:
         except OverflowError:
             raise ValueError("an int is beyond DML's signed 64 bits; convert the column to floats or text") from None
     for each in types:
-        if not issubclass(each, (str, *_NUMBERS, *_TIMES)):
+        if not issubclass(each, _WRITTEN_AS_TEXT):
             raise TypeError(f"a cell of a frame cannot hold a value of type {each.__name__}")
     return [None if cell is None else str(cell) for cell in cells], None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 _FLOAT64 = np.dtype(np.float64)
 _INT64 = range(-(2**63), 2**63)
 _REAL_KINDS = "biuf"
+_LONGEST_SIDE = 2**31 - 1
+_SCALAR_TYPES = (float, int, str, os.PathLike)
 _NUMPY_TYPES = (np.ndarray, np.generic)
 
 
@@ -40,7 +43,7 @@ class Inputs:
     def _convert(self, value: Any, depth: int) -> Plain:
         if isinstance(value, _NUMPY_TYPES):
             return _from_numpy(value)
-        if isinstance(value, int | float | str):
+        if isinstance(value, _SCALAR_TYPES):
             return scalar(value)
         if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(value):
             self.has_sparse = True
@@ -84,19 +87,28 @@ class Inputs:
 
 
 def scalar(value: object) -> bool | int | float | str:
-    """A Python or NumPy scalar, if DML has its like."""
+    """A Python or NumPy scalar, if DML has its like. A path is a string."""
+    if type(value) is float:
+        return value
     if isinstance(value, np.generic):
         if value.dtype.kind not in _REAL_KINDS + "U":
             raise TypeError(f"DML has no scalar of type {value.dtype}")
         # `item` leaves a long double as it is.
         value = float(value) if isinstance(value, np.floating) else value.item()
     if not isinstance(value, int | float | str):
+        if isinstance(value, os.PathLike):
+            return scalar(os.fsdecode(value))
         raise TypeError(f"a value of type {type(value).__name__} is not a boolean, a number or a string")
     if isinstance(value, int) and int(value) not in _INT64:
         raise ValueError(f"an int of {value.bit_length()} bits is beyond DML's signed 64; pass it as a float")
     if isinstance(value, str) and not value.isascii():
         value.encode()  # Raises for a lone surrogate.
     return value
+
+
+def packed(array: Any, dtype: Any) -> Any:
+    """A plain, aligned array of `dtype` in C order: `array` itself if it is one."""
+    return np.require(array, dtype, ("C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"))
 
 
 def _from_numpy(array: Any) -> Plain:
@@ -108,20 +120,23 @@ def _from_numpy(array: Any) -> Plain:
     if array.ndim == 0:
         return scalar(np.asarray(array)[()])
     _check_matrix(array)
-    return Value.dense(np.require(array, _FLOAT64, "CAE"))
+    return Value.dense(packed(array, _FLOAT64))
 
 
 def _from_sparse(matrix: Any) -> Value:
     _check_matrix(matrix)
     rows = (matrix.reshape((matrix.shape[0], 1)) if matrix.ndim == 1 else matrix).tocsr()
-    offsets = np.require(rows.indptr, np.uintp, "CA")
-    columns = np.require(rows.indices[: rows.nnz], np.uint32, "CA")
-    return Value.sparse(rows.shape, offsets, columns, np.require(rows.data[: rows.nnz], _FLOAT64, "CA"))
+    offsets = packed(rows.indptr, np.uintp)
+    columns = packed(rows.indices[: rows.nnz], np.uint32)
+    return Value.sparse(rows.shape, offsets, columns, packed(rows.data[: rows.nnz], _FLOAT64))
 
 
 def _check_matrix(array: Any) -> None:
     if array.ndim > 2:
         raise ValueError(f"a matrix has at most 2 dimensions, and this array has shape {array.shape}; reshape it")
+    # Converting it first could fill the memory.
+    if max(array.shape, default=0) > _LONGEST_SIDE:
+        raise ValueError(f"a matrix has at most {_LONGEST_SIDE} rows or columns, and this has shape {array.shape}")
     if array.dtype.kind == "c":
         raise TypeError("DML has no complex numbers; pass the real and imaginary parts separately")
     if array.dtype.kind not in _REAL_KINDS:

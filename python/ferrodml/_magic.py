@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
-from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
 from traitlets import Dict, observe
 
 from ferrodml import _native, _settings
@@ -25,22 +25,26 @@ class DML(Magics):
     settings = Dict(help="The keywords of `ferrodml.Settings`. Changing them forgets the cells' functions.").tag(
         config=True
     )
+    shell: Any
     _session: _native.Session | None = None
 
     @no_var_expand
-    @magic_arguments()
-    @argument("--stats", action="store_true", help="Report the costliest operators and lines.")
     @cell_magic
     def dml(self, line: str, cell: str) -> Any:
         """Run the cell as DML.
 
         It reads the notebook's variables, and those that it assigns become the notebook's. Its functions stay defined
-        for later cells. An expression at its end is its result.
+        for later cells. An expression at its end is its result. `%%dml --stats` also prints the statistics.
         """
-        options = parse_argstring(self.dml, line)
-        request = (None, print, warn, print if options.stats else None)
+        options = line.split()
+        if options not in ([], ["--stats"]):
+            raise UsageError(f"%%dml takes only --stats, not `{line}`; it shares the notebook's variables by itself")
+        request = (None, print, warn, print if options else None)
         if self._session is None:
-            self._session = _settings.engine(**_settings.checked(self.settings)).session()
+            engine = _settings.engine(**_settings.checked(self.settings))
+            self._session = engine.session()
+            for warning in engine.warnings:
+                warn(warning)
         session, inputs = self._session, Inputs()
         outputs = Outputs(inputs)
         refused = self._offer(session, cell, inputs)

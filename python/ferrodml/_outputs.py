@@ -32,6 +32,8 @@ class Outputs:
         if tables not in (None, "pandas", "arrow"):
             raise ValueError(f'tables must be "pandas" or "arrow", not {tables!r}')
         if not (sparse is None or isinstance(sparse, bool)):
+            if not isinstance(sparse, Collection):
+                raise TypeError(f"sparse must be True, False or the names of outputs, not {sparse!r}")
             sparse = {sparse} if isinstance(sparse, str) else set(sparse)
             for name in sparse.difference(names):
                 raise ValueError(f"sparse: `{name}` is not an output")

@@ -166,15 +166,11 @@ def compile(
     """
     from ferrodml._inputs import scalar
 
-    file = None
-    if not isinstance(text, str):
-        file = os.fsdecode(text)
-        with open(file, encoding="utf-8-sig", errors="replace") as stream:
-            text = stream.read()
+    text, file = _text_and_file(text)
     constants: list[tuple[str, Plain]] = [(str(name), scalar(value)) for name, value in (args or {}).items()]
     seed = _checked_seed(seed)
     script = Script(_Recipe(text, file, _names(inputs), _names(outputs), constants, seed, _settings.checked(settings)))
-    for warning in script._program.warnings:
+    for warning in (*_settings.engine(**script._recipe.settings).warnings, *script._program.warnings):
         (warn if on_warning is None else on_warning)(warning)
     return script
 
@@ -198,6 +194,17 @@ def run(
     return compile(text, names, outputs, args=args, seed=seed, on_warning=on_warning, **settings).run(
         inputs, sparse=sparse, tables=tables, on_print=on_print, on_warning=on_warning, on_statistics=on_statistics
     )
+
+
+def _text_and_file(script: str | os.PathLike[str]) -> tuple[str, str | None]:
+    if isinstance(script, os.PathLike):
+        with open(script, encoding="utf-8-sig", errors="replace", newline="") as stream:
+            return stream.read(), os.fsdecode(script)
+    if not isinstance(script, str):
+        raise TypeError(f"a script is a string or a pathlib.Path, not a value of type {type(script).__name__}")
+    if script.endswith(".dml") and os.path.isfile(script):
+        raise ValueError(f"a string is the text of a script; to run that file, pass pathlib.Path({script!r})")
+    return script, None
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:

@@ -19,11 +19,21 @@ class Settings(TypedDict, total=False):
     """How many a run uses. By default, one for each core."""
     library: str | os.PathLike[str] | None
     """The `scripts` folder of a SystemDS installation, whose functions then come before the bundled ones."""
-    optimization: int | None
+    memory: int | str | None
+    """The budget of all runs together, in bytes or as `"8G"`. What does not fit goes to disk."""
+    temp_dir: str | os.PathLike[str] | None
+    """The folder for what does not fit in memory."""
+    cache: str | os.PathLike[str] | None
+    """A folder that keeps costly results for later runs, also of other processes."""
+    cache_size: int | str | None
+    """The most that the `cache` may hold, in bytes or as `"8G"`."""
+    lineage: bool | None
+    """Whether `write` stores how its value was made, in `FILE.lineage`."""
+    opt_level: int | None
     """0 runs a script as it is written, 1 plans memory, and 2, the default, also rewrites and fuses."""
 
 
-_FOLDERS = {"library"}
+_FOLDERS = {"library", "temp_dir", "cache"}
 
 forks = 0
 """How many forks lie between the first process and this one. An engine serves only the process that made it."""

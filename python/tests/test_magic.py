@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from IPython.core.error import UsageError
 from numpy.testing import assert_array_equal
 
 import ferrodml
@@ -80,6 +81,8 @@ def test_options_and_settings(notebook, cell, capsys):
     notebook.run_cell('%config DML.settings = {"threads": 1}').raise_error()
     cell("sum(rand(rows=3, cols=3))", "--stats")
     assert "rand" in capsys.readouterr().out
+    with pytest.raises(UsageError, match="only --stats"):
+        cell("1", "-i X")
     notebook.run_cell('%config DML.settings = {"thread": 1}')
     with pytest.raises(TypeError, match="`thread`"):
         cell("1")

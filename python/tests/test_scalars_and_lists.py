@@ -1,6 +1,7 @@
 """Scalars, lists and dicts, in and out."""
 
 import enum
+import pathlib
 import types
 
 import numpy as np
@@ -32,6 +33,7 @@ def test_scalars_keep_their_type_and_value(echo, value):
         (np.array(3), 3),
         (np.array(0.5), 0.5),
         (Level.HIGH, 3),
+        (pathlib.Path("a/b.csv"), "a/b.csv"),
     ],
 )
 def test_other_scalars_become_plain(echo, value, expected):

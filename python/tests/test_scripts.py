@@ -71,6 +71,8 @@ def test_a_path_is_a_file(tmp_path):
     with pytest.raises(ferrodml.Error) as raised:
         ferrodml.run(tmp_path / "main.dml", {"x": -3.0})
     assert (raised.value.file, raised.value.line) == (str(tmp_path / "main.dml"), 3)
+    with pytest.raises(ValueError, match=r"pass pathlib\.Path"):
+        ferrodml.run(str(tmp_path / "main.dml"))
     with pytest.raises(FileNotFoundError):
         ferrodml.run(tmp_path / "absent.dml")
 
@@ -92,6 +94,41 @@ def test_the_library_setting_comes_first(tmp_path):
     assert [ferrodml.run(text, outputs="y", library=folder)["y"] for folder in (tmp_path, None)] == [0, 0.5]
 
 
+def test_work_beyond_the_budget_goes_to_disk_and_leaves_nothing(run_python, tmp_path):
+    program = """
+        import os, ferrodml
+        os.mkdir("spill")
+        script = ferrodml.compile(
+            "X = matrix(1, 20000, 250); s = 0; for (i in 1:2) s = s + sum(X %*% matrix(i, 250, 1))",
+            outputs="s", memory="32M", temp_dir="spill", opt_level=0
+        )
+        os.chdir("/")
+        print(script()["s"])
+    """
+    assert run_python(program) == "15000000.0\n"
+    assert not list((tmp_path / "spill").iterdir())
+
+
+def test_results_that_are_kept_leave_the_budget_to_the_engine():
+    script = ferrodml.compile("X = matrix(1, 1000, 500)", outputs="X", memory=32_000_000)
+    assert sum(result.sum() for result in [script()["X"] for _ in range(12)]) == 6e6
+
+
+def test_a_cache_never_serves_the_result_for_other_cells(tmp_path):
+    script = ferrodml.compile("G = t(X) %*% X", "X", "G", cache=tmp_path / "cache", cache_size="50M")
+    array = np.ones((4000, 200))
+    for value in (1, 2, 2, 1):
+        array[-1, -1] = value
+        assert script(X=array)["G"][-1, -1] == 3999 + value**2
+    assert (tmp_path / "cache").is_dir()
+
+
+def test_lineage_is_stored_on_request(tmp_path):
+    for name, lineage in (("plain", False), ("traced", True)):
+        ferrodml.run('write(seq(1, 3), $file, format="csv")', args={"file": tmp_path / name}, lineage=lineage)
+    assert [file.name for file in tmp_path.glob("*.lineage")] == ["traced.lineage"]
+
+
 @pytest.mark.parametrize(
     ("settings", "error", "words"),
     [
@@ -101,7 +138,9 @@ def test_the_library_setting_comes_first(tmp_path):
         ({"threads": 10**6}, ValueError, "threads"),
         ({"threads": "2"}, TypeError, "threads"),
         ({"library": "no/such/folder"}, ValueError, "no/such/folder"),
-        ({"optimization": 3}, ValueError, "levels are 0, 1 and 2"),
+        ({"opt_level": 3}, ValueError, "levels are 0, 1 and 2"),
+        ({"memory": "plenty"}, ValueError, "`memory` cannot be 'plenty'"),
+        ({"lineage": "yes"}, TypeError, "lineage"),
         ({"seed": 0.5}, TypeError, "seed"),
     ],
 )

@@ -90,6 +90,11 @@ def test_a_damaged_matrix_is_refused(echo, part, place, value):
         echo(matrix)
 
 
+def test_too_many_rows_are_refused_before_they_are_indexed(echo):
+    with pytest.raises(ValueError, match="at most 2147483647 rows"):
+        echo(sp.coo_array((2**40, 1)))
+
+
 def test_complex_cells_are_refused(echo):
     with pytest.raises(TypeError, match="no complex numbers"):
         echo(scattered() * 1j)

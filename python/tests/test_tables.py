@@ -65,6 +65,7 @@ def test_an_arrow_table_comes_back_as_it_went(echo):
         ([1, 2**32 - 1], "uint32", "INT64", [1, 2**32 - 1]),
         ([1, 2], "uint64", "INT64", [1, 2]),
         ([1, 2], ">i8", "INT64", [1, 2]),
+        (np.uint8([0, 2]).view(bool), bool, "BOOLEAN", [False, True]),
         ([0.5], "float16", "FP32", [0.5]),
         ([1, None], "UInt8", "INT32", [1, None]),
         ([0.5, None], "Float64", "FP64", [0.5, None]),

@@ -6,7 +6,7 @@ use ferrodml::{EngineBuilder, Function, Optimization, Source};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::error::{bad_value, exception};
+use crate::error::{bad_value, exception, warning_text};
 use crate::process::OfProcess;
 use crate::script::Script;
 use crate::session::Session;
@@ -52,6 +52,11 @@ impl Engine {
         Ok(Script(OfProcess::new(script)))
     }
 
+    #[getter]
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings().iter().map(warning_text).collect()
+    }
+
     fn session(&self) -> Session {
         Session::new(self.0.session())
     }
@@ -67,7 +72,13 @@ fn apply(builder: EngineBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResu
     Ok(match name {
         "threads" => builder.threads(value.extract()?),
         "library" => builder.library(value.extract::<PathBuf>()?),
-        "optimization" => builder.optimization(match value.extract::<i64>()? {
+        "memory" => builder.memory(size(value)?.try_into()?),
+        "temp_dir" => builder.temp_dir(value.extract::<PathBuf>()?),
+        "cache" => builder.cache(value.extract::<PathBuf>()?),
+        "cache_size" => builder.cache_size(size(value)?),
+        "lineage" if value.extract()? => builder.lineage([]),
+        "lineage" => builder,
+        "opt_level" => builder.optimization(match value.extract::<i64>()? {
             0 => Optimization::None,
             1 => Optimization::Memory,
             2 => Optimization::Full,
@@ -75,6 +86,13 @@ fn apply(builder: EngineBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResu
         }),
         _ => return Err(PyTypeError::new_err("there is no such setting")),
     })
+}
+
+/// A number of bytes, or a text such as `8G`.
+fn size(value: &Bound<'_, PyAny>) -> PyResult<u64> {
+    let Ok(text) = value.extract::<&str>() else { return value.extract() };
+    ferrodml::parse_size(text)
+        .ok_or_else(|| PyValueError::new_err("a size is a number of bytes, or a text such as \"8G\""))
 }
 
 fn described(function: Function) -> Described {
