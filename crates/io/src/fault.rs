@@ -1,6 +1,7 @@
 //! The errors that all formats share.
 
 use std::cell::Cell;
+use std::fmt::Display;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
@@ -17,6 +18,10 @@ pub fn from_io(error: io::Error) -> Error {
             error!(File, "{}", text.split(" (os error").next().unwrap_or_default().to_lowercase())
         }
     }
+}
+
+pub fn no_thread(cause: impl Display) -> Error {
+    error!(Limit, "cannot start a thread: {cause}")
 }
 
 /// Text from a file as a message shows it: in quotes, and cut if it is long.

@@ -81,7 +81,7 @@ impl Writer<'_> {
 
     fn encode(&self, data: &Data, name: &Path, sink: &mut (dyn Write + Send)) -> Result<()> {
         let gzip = self.format_of(data).is_text() && is_gzip(name);
-        Output::fill(sink, gzip, self.context, &self.progress, |out| match data {
+        let put = |out: &mut Output| match data {
             Data::Matrix(matrix) => self.encode_matrix(View::Memory(matrix), out),
             Data::DiskMatrix(matrix) => self.encode_matrix(View::Disk(matrix), out),
             Data::Frame(frame) => self.encode_frame(frame, out),
@@ -90,7 +90,9 @@ impl Writer<'_> {
             Data::Double(double) => out.put(ferrodml_kernels::number_text::double(*double)),
             Data::Bool(truth) => out.put(truth.to_string()),
             Data::String(text) => out.put(&**text),
-        })
+        };
+        let bytes = data.matrix().map_or_else(|| data.bytes(), |view| view.shape().bytes(view.sparse_nonzeros()));
+        self.context.on_few_threads(bytes, || Output::fill(sink, gzip, self.context, &self.progress, put))
     }
 
     fn encode_matrix(&self, matrix: View, out: &mut Output) -> Result<()> {

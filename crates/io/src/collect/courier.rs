@@ -4,7 +4,9 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{Builder, JoinHandle};
 
 use ferrodml_kernels::disk::{DiskMatrix, Scratch};
-use ferrodml_kernels::{Matrix, Result, error};
+use ferrodml_kernels::{Matrix, Result};
+
+use crate::fault::no_thread;
 
 /// It is no task of rayon's, because the reader waits for it, and may be on the only thread.
 pub struct Courier {
@@ -25,7 +27,7 @@ impl Courier {
                 let ((sender, receiver), scratch) = (sync_channel(1), self.scratch.clone());
                 let write = move || receiver.iter().map(|matrix| DiskMatrix::write(&scratch, &matrix)).collect();
                 let thread = Builder::new().spawn(write);
-                self.running.insert((sender, thread.map_err(|cause| error!(Limit, "cannot start a thread: {cause}"))?))
+                self.running.insert((sender, thread.map_err(no_thread)?))
             }
         };
         sender.send(matrix).or_else(|_| self.finish().map(drop))
