@@ -22,8 +22,17 @@ fn a_matrix_of_four_budgets_streams_through_the_operators() {
         print(sum(cumsum(X))); print(sum(cummax(X))); R = matrix(X, 250, 4000); print(sum(R[3, ]))
         print(nrow(removeEmpty(target=X, margin='rows', select=X[, 1] > -0.9))); print(toString(X, rows=2, cols=3))
         X[7:30000, 2] = X[7:30000, 1]; X[3, ] = t(v[, 1]); X[9, 9] = 9; print(sum(X))
-        print(sum(S * 2)); print(sum(colSums(S) ^ 2)); print(sum(S %*% seq(1, 500))); print(sum(rand(rows=1100, cols=1200, seed=5)))";
+        print(sum(S * 2)); print(sum(colSums(S) ^ 2)); print(sum(S %*% seq(1, 500)))";
     assert!(!agrees_under("2M", script, &[]).contains(" 0 passes streamed"));
+}
+
+#[test]
+fn a_random_matrix_may_be_too_wide_for_one_band_of_its_tiles() {
+    agrees_under(
+        "10M",
+        "X = rand(rows=1001, cols=1300, seed=5); print(toString(X[999:1001, 998:1003], decimal=9))",
+        &[],
+    );
 }
 
 #[test]
