@@ -12,7 +12,7 @@ pub mod sources;
 use std::sync::Arc;
 
 use bytecode::Executable;
-use ferrodml_ir::{Diagnostic, FunctionId, Program};
+use ferrodml_ir::{Diagnostic, Program};
 use ferrodml_kernels::Error;
 use ferrodml_ops::Type;
 use ferrodml_syntax::FileId;
@@ -55,6 +55,7 @@ impl Compiler {
         interface: &Interface,
     ) -> Result<Lowered, Vec<Diagnostic>> {
         self.take_errors()?;
+        self.options.traces |= calls_lineage(statements) || self.some_function_calls_lineage();
         let mut lowering = Lowering::new(&mut self.sources, &self.options.arguments);
         let lowered =
             Lowered { program: lowering.script(statements, interface), sure_failures: lowering.sure_failures };
@@ -66,24 +67,15 @@ impl Compiler {
     }
 
     pub fn assemble(&self, optimized: &Optimized) -> Executable {
-        if self.may_ask_for_lineage(&optimized.program) {
-            return bytecode::assemble(optimized, &Options { traces: true, ..self.options.clone() });
-        }
         bytecode::assemble(optimized, &self.options)
     }
 
     /// Any function may be called by name, so all of them count.
-    fn may_ask_for_lineage(&self, program: &Program) -> bool {
-        const NAME: &str = "lineage";
-        let mut is_called = false;
+    fn some_function_calls_lineage(&self) -> bool {
         let texts = self.sources.texts();
-        if texts.iter().any(|file| file.text.contains(NAME)) {
-            program[FunctionId::ENTRY].body.walk(&mut |node| is_called |= node.op.is_builtin(NAME));
-            for definition in (0..texts.len()).flat_map(|file| self.sources.definitions(FileId(file as u32))) {
-                visit::calls(&definition.function.body, &mut |call| is_called |= &*call.function.text == NAME);
-            }
-        }
-        is_called
+        let mut definitions = (0..texts.len()).flat_map(|file| self.sources.definitions(FileId(file as u32)));
+        texts.iter().any(|file| file.text.contains(LINEAGE))
+            && definitions.any(|found| calls_lineage(&found.function.body))
     }
 
     /// The function that `eval` means by `name` when its first argument has the type `first`.
@@ -118,4 +110,13 @@ impl Compiler {
         errors.sort_by_key(|error| error.span);
         if errors.is_empty() { Ok(()) } else { Err(errors) }
     }
+}
+
+/// A script that calls this builtin is traced without being told to.
+const LINEAGE: &str = "lineage";
+
+fn calls_lineage(statements: &[Statement]) -> bool {
+    let mut is_called = false;
+    visit::calls(statements, &mut |call| is_called |= &*call.function.text == LINEAGE);
+    is_called
 }

@@ -12,7 +12,7 @@ use ferrodml_compiler::{Compiler, Interface, Lowered, Optimized, Options, Script
 use ferrodml_ir::Diagnostic;
 use ferrodml_ops::Value;
 use ferrodml_runtime::statistics::Statistics;
-use ferrodml_runtime::{CalledByName, Output, Run};
+use ferrodml_runtime::{CalledByName, Origin, Output, Run};
 use ferrodml_syntax::Span;
 use ferrodml_syntax::ast::Statement;
 
@@ -99,8 +99,14 @@ impl Program {
         }
     }
 
-    /// Takes the inputs from `values`, and leaves the outputs there.
-    pub fn execute(&self, compiled: &Compiled, execution: &Execution, values: &mut Vec<Value>) -> Result<()> {
+    /// Takes the inputs from `values`, and leaves the outputs there. Likewise for the `origins` that are known.
+    pub fn execute(
+        &self,
+        compiled: &Compiled,
+        execution: &Execution,
+        values: &mut Vec<Value>,
+        origins: &mut Vec<Option<Origin>>,
+    ) -> Result<()> {
         let &Execution { request, cancelled, seed, epoch } = execution;
         request.explain(|form| Some(self.explain(compiled, form)));
         let (engine, listener) = (&*self.engine.0, Listener { program: self, request, placed: Mutex::default() });
@@ -109,7 +115,7 @@ impl Program {
             .recording(recorded.as_ref().map(|(recorded, ..)| recorded))
             .until(cancelled)
             .continuing(epoch, self.called_by_name.clone())
-            .execute(&compiled.executable, seed, values);
+            .execute_after(&compiled.executable, seed, values, origins);
         if let Some((recorded, totals, start)) = recorded {
             let mut totals = lock(totals);
             totals.add_compiling(Duration::from_nanos(self.compile_time.swap(0, Relaxed)));

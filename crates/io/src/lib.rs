@@ -34,6 +34,7 @@ mod write;
 
 pub use context::{Context, Overflow};
 pub use data::{DEEPEST_LIST, Data};
+pub use fault::from_io;
 pub use fingerprint::fingerprint;
 pub use format::{DataType, Format, ValueType};
 pub use options::{ReadOptions, WriteOptions, block_size};

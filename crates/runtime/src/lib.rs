@@ -37,6 +37,7 @@ use seeds::Seeds;
 use statistics::Statistics;
 
 pub use crate::backend::{Backend, Request};
+pub use crate::lineage::Origin;
 pub use crate::resources::{Force, Resources};
 pub use crate::reuse::CacheFolder;
 pub use crate::work::Work;
@@ -126,10 +127,23 @@ impl<'a> Run<'a> {
         seed: Option<i64>,
         values: &mut Vec<Value>,
     ) -> Result<(), Box<Diagnostic>> {
+        self.execute_after(executable, seed, values, &mut Vec::new())
+    }
+
+    /// As [`Self::execute`], with the origins of the inputs that earlier runs made. A run that traces leaves those of its
+    /// outputs in their place, and any other none.
+    pub fn execute_after(
+        &self,
+        executable: &Executable,
+        seed: Option<i64>,
+        values: &mut Vec<Value>,
+        origins: &mut Vec<Option<Origin>>,
+    ) -> Result<(), Box<Diagnostic>> {
         demands::check(&executable.demands, self.resources)?;
-        let tracer = lineage::Tracer::for_run(executable, values);
-        Context { tracer: tracer.as_ref(), ..self.context(executable, &Seeds::new(seed)) }
-            .call(FunctionId::ENTRY, values)
+        let (seeds, tracer) = (Seeds::new(seed), lineage::Tracer::for_run(executable, values, std::mem::take(origins)));
+        Context { tracer: tracer.as_ref(), ..self.context(executable, &seeds) }.call(FunctionId::ENTRY, values)?;
+        origins.extend(tracer.iter().flat_map(lineage::Tracer::origins_of_results).map(Some));
+        Ok(())
     }
 
     fn context<'c>(&'c self, executable: &'c Executable, seeds: &'c Seeds) -> Context<'c> {

@@ -89,7 +89,7 @@ impl Script {
             let types = || values.iter().map(ferrodml_ops::Value::type_of).collect();
             let variant = known.map_or_else(|| self.variant(types()), Ok)?;
             let execution = Execution { request, cancelled, seed: request.seed, epoch: Instant::now() };
-            program.execute(&variant.compiled, &execution, &mut values)?;
+            program.execute(&variant.compiled, &execution, &mut values, &mut Vec::new())?;
             variant.note_run(size, execution.epoch.elapsed());
             Outputs::new(&program.engine, self.0.outputs.clone(), values)
         })

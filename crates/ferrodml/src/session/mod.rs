@@ -13,6 +13,7 @@ use ferrodml_compiler::sources::{Sources, bundled, native_names};
 use ferrodml_compiler::{Interface, ScriptArguments, visit};
 use ferrodml_kernels::error;
 use ferrodml_ops::{List, Value as Inner, suggest};
+use ferrodml_runtime::Origin;
 use ferrodml_syntax::ast::{Expr, ExprKind, Name, Statement, StatementKind, Target};
 use modules::Modules;
 
@@ -28,6 +29,8 @@ use crate::{Engine, Error, ErrorKind, Opaque, Result, RunOptions, Source, Value,
 pub struct Session {
     engine: Engine,
     variables: BTreeMap<Arc<str>, Inner>,
+    /// Of the variables that traced statements have made.
+    origins: BTreeMap<Arc<str>, Option<Origin>>,
     arguments: ScriptArguments,
     /// The texts whose definitions still count, oldest first.
     pieces: Vec<Piece>,
@@ -51,9 +54,9 @@ type Shown = Vec<(Arc<str>, Arc<str>)>;
 
 impl Session {
     pub(crate) fn new(engine: &Engine) -> Self {
-        let (variables, arguments, pieces, modules, functions) = Default::default();
+        let (variables, origins, arguments, pieces, modules, functions) = Default::default();
         let (engine, epoch) = (engine.clone(), Instant::now());
-        Self { engine, variables, arguments, pieces, modules, functions, epoch, statements: 0 }
+        Self { engine, variables, origins, arguments, pieces, modules, functions, epoch, statements: 0 }
     }
 
     /// Runs a text. If it ends in a bare expression, or a call that has results, gives the value: of several results,
@@ -89,12 +92,14 @@ impl Session {
     /// Sets a variable. Fails if no script could use the name.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
         check_variable_name(name)?;
+        self.origins.remove(name);
         self.variables.insert(name.into(), self.engine.take_in(value.into()));
         Ok(())
     }
 
     /// Removes a variable, and tells whether there was one.
     pub fn remove(&mut self, name: &str) -> bool {
+        self.origins.remove(name);
         self.variables.remove(name).is_some()
     }
 
@@ -130,7 +135,10 @@ impl Session {
             let mixed = |seed| BuildHasherDefault::<DefaultHasher>::new().hash_one((seed, self.statements)) as i64;
             let execution = Execution { request, cancelled, seed: request.seed.map(mixed), epoch: self.epoch };
             let mut values = self.variables.values().cloned().collect();
-            program.execute(&compiled, &execution, &mut values)?;
+            let mut origins = self.variables.keys().map(|name| self.origins.get(name).cloned().flatten()).collect();
+            program.execute(&compiled, &execution, &mut values, &mut origins)?;
+            origins.resize(values.len(), None);
+            self.origins.extend(interface.outputs.iter().cloned().zip(origins));
             let assigned = interface.outputs.into_iter().zip(values);
             self.variables.extend(assigned.filter(|(_, value)| !matches!(value, Inner::Unset)));
         }

@@ -21,6 +21,11 @@ fn cases_pass_without_rewrites() {
     }
 }
 
+#[test]
+fn cases_pass_when_traced() {
+    check_all(&["-lineage"], "", is_quick);
+}
+
 /// `FORCED=all` takes in the library's cases too.
 #[test]
 fn cases_pass_with_spilling_streaming_and_reuse_forced() {

@@ -8,6 +8,7 @@ mod diagnostics;
 mod engine;
 mod generator;
 mod limits;
+mod lineage;
 mod memory;
 mod printed;
 mod random_programs;

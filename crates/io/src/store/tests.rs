@@ -104,6 +104,26 @@ fn a_program_that_knows_no_journal_never_sees_a_false_mtd_file() {
     }
 }
 
+#[test]
+fn a_write_that_dies_never_leaves_the_trace_of_another_value() {
+    for (steps, is_traced) in (0..9).flat_map(|steps| [(steps, false), (steps, true)]) {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, trace) = (folder.path().join("x"), |number| format!("{}{number}", super::LINEAGE_MARK));
+        let options = WriteOptions { lineage: Some(trace(1).into()), ..WriteOptions::default() };
+        with_context(|context| crate::write(&Data::Int(1), &path, &options, context)).unwrap();
+        let Ok(Target::Stored(place)) = Target::of(&path) else { panic!("no place") };
+        let staging = Staging::claim(place).unwrap();
+        create(&staging.data_path(), Form::File, 2);
+        is_traced.then(|| staging.add_lineage(&trace(2)).unwrap());
+        staging.commit_steps().unwrap().iter().take(steps).for_each(|step| step.run().unwrap());
+        staging.abandon();
+        match fs::read_to_string(folder.path().join("x.lineage")) {
+            Ok(text) => assert_eq!(text, trace(number_at(&path).unwrap())),
+            Err(_) => assert!(steps > 0 && (steps < 8 || !is_traced)),
+        }
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn a_write_through_a_link_dies_safely_and_keeps_the_link() {

@@ -4,6 +4,8 @@
 //! the loop one node that counts them in [`rounds::Rounds`]. `slice` cuts this down to what one value depends on, which
 //! is the [`Lineage`] that `text` writes and reads and that `replay` runs.
 //!
+//! Stored traces hold the names of builtins and of their parameters, so those must never change.
+//!
 //! Nothing recurses on the length of a trace, only on how deep its loops nest, and that is bounded.
 
 mod hash;
@@ -20,6 +22,7 @@ use std::path::PathBuf;
 
 use ferrodml_ops::Value;
 use patch::Patch;
+pub use record::Origin;
 pub(crate) use record::Tracer;
 
 /// How deep the loops of a recorded trace, and the cycles of their rounds, may nest.

@@ -19,6 +19,8 @@ const EXPRESSION_BOUND: f64 = 1e6;
 pub struct Program {
     pub text: String,
     pub has_nan: bool,
+    /// Those that are set at the end.
+    pub variables: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,7 +96,7 @@ pub fn program(seed: u64) -> Program {
     (0..4).for_each(|_| generator.definition());
     generator.statements(10, 2);
     generator.variables.clone().iter().for_each(|variable| generator.print_variable(variable));
-    Program { text: generator.text, has_nan }
+    Program { text: generator.text, has_nan, variables: generator.variables.into_iter().map(|own| own.name).collect() }
 }
 
 impl Generator {

@@ -33,6 +33,10 @@ pub(crate) struct Tracer<'a> {
     has_called_back: AtomicBool,
 }
 
+/// The trace of a value that outlives its run.
+#[derive(Clone)]
+pub struct Origin(Trace);
+
 struct State {
     maker: Maker,
     patches: Patches,
@@ -74,17 +78,23 @@ impl<'a> Tracer<'a> {
         Self { state: state.into(), parent, has_called_back: false.into() }
     }
 
-    /// For a run that begins with these `inputs`, if it is traced.
-    pub fn for_run(executable: &Executable, inputs: &[Value]) -> Option<Self> {
+    /// For a run that begins with these `inputs`, if it is traced. `origins` may have fewer.
+    pub fn for_run(executable: &Executable, inputs: &[Value], origins: Vec<Option<Origin>>) -> Option<Self> {
         let names = executable.traced_inputs.as_ref()?;
-        let mut state = State::new(Maker::default());
+        let (mut state, mut origins) = (State::new(Maker::default()), origins.into_iter());
         for (name, value) in names.iter().zip(inputs) {
-            let was = if value.is_scalar() { value.clone().into() } else { Trace::UNSET };
-            state
-                .passed
-                .push(state.maker.apply(Operator::Own(Own::Input), vec![Value::from(name.clone()).into(), was]));
+            let Origin(trace) = origins.next().flatten().unwrap_or_else(|| {
+                let was = if value.is_scalar() { value.clone().into() } else { Trace::UNSET };
+                Origin(state.maker.apply(Operator::Own(Own::Input), vec![Value::from(name.clone()).into(), was]))
+            });
+            state.passed.push(trace);
         }
         Some(Self::with(state, None))
+    }
+
+    /// At the end of a run.
+    pub fn origins_of_results(&self) -> Vec<Origin> {
+        self.state().passed.drain(..).map(Origin).collect()
     }
 
     /// For a worker of the `parfor` that this thread has entered.

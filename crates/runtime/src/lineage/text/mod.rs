@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use ferrodml_io::LINEAGE_MARK;
+use ferrodml_io::{LINEAGE_MARK, from_io};
 use ferrodml_kernels::{Bytes, Pool, Reservation, Result, bail, error};
 use ferrodml_ops::text::TextBuffer;
 use xxhash_rust::xxh3::Xxh3;
@@ -42,9 +42,8 @@ impl Lineage {
 
     /// The trace in a file, and the memory that it takes.
     pub fn read(path: &Path, pool: &Pool) -> Result<(Self, Reservation)> {
-        let unreadable = |cause: std::io::Error| error!(File, "{cause}");
-        let (mut file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
-        file.by_ref().take(LINEAGE_MARK.len() as u64).read_to_end(&mut bytes).map_err(unreadable)?;
+        let (mut file, mut bytes) = (File::open(path).map_err(from_io)?, Vec::new());
+        file.by_ref().take(LINEAGE_MARK.len() as u64).read_to_end(&mut bytes).map_err(from_io)?;
         if bytes != LINEAGE_MARK.as_bytes() {
             return Err(error!(
                 File,
@@ -54,7 +53,7 @@ impl Lineage {
             .with_help("under `-lineage`, `write(X, \"FILE\")` stores the trace of X in FILE.lineage"));
         }
         let longest = pool.budget() / EXPANSION;
-        if file.take(longest as u64).read_to_end(&mut bytes).map_err(unreadable)? == longest {
+        if file.take(longest as u64).read_to_end(&mut bytes).map_err(from_io)? == longest {
             bail!(Limit, "the trace is longer than {}, the most that the limit on memory allows", Bytes(longest));
         }
         let reservation = pool.reserve::<[u8; EXPANSION]>(bytes.len())?;

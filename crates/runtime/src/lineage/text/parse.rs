@@ -225,8 +225,11 @@ impl<'a> Parser<'a> {
                 return Err(too_deep());
             };
             let is_counted = self.cursor.take('*');
-            let count =
-                if is_counted { self.cursor.require("a count", |ahead| ahead.name().parse().ok())? } else { 1 };
+            let count = if is_counted {
+                self.cursor.require("a count", |ahead| ahead.name().parse().ok().filter(|&count| count > 0))?
+            } else {
+                1
+            };
             streaks.push(Streak { body, count });
         }
         Some(Rounds::new(streaks)).filter(|rounds| rounds.nesting <= DEEPEST_READ).ok_or_else(too_deep)
