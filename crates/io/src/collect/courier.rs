@@ -47,3 +47,18 @@ impl Drop for Courier {
         _ = self.finish();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_comes_back_and_stops_the_sender() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut courier = Courier::new(&Scratch::new(folder.path().join("absent")));
+        let error = (0..3).try_for_each(|_| courier.send(Matrix::one_cell(1.0))).unwrap_err();
+        assert!(error.message().contains("absent"), "{error}");
+        courier.send(Matrix::one_cell(1.0)).unwrap();
+        assert_eq!(courier.finish().unwrap_err(), error);
+    }
+}
