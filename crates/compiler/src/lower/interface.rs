@@ -50,9 +50,10 @@ impl Body<'_, '_> {
     pub fn stays_in_memory(&mut self, statement: &Statement) -> bool {
         match &statement.kind {
             StatementKind::Assign { target, value } if target.index.is_none() => {
-                let is_read = matches!(&value.kind, ExprKind::Call(call) if self.calls_builtin(call, "read"));
-                let mut inputs = self.in_memory.inputs.iter().filter(|_| is_read);
-                let input = inputs.find(|(name, _)| *name == target.name.text).cloned();
+                if !matches!(&value.kind, ExprKind::Call(call) if self.calls_builtin(call, "read")) {
+                    return false;
+                }
+                let input = self.in_memory.inputs.iter().find(|(name, _)| *name == target.name.text).cloned();
                 input.map(|(name, value)| self.set(&name, value)).is_some()
             }
             StatementKind::Call(call) if self.calls_builtin(call, "write") => {
