@@ -191,6 +191,23 @@ def test_nodes_can_be_made_by_hand(sds):
     )
 
 
+def test_a_lineage_trace_comes_with_each_result(sds):
+    R = sds.rand(2, 2, seed=7).exp()
+    value, trace = R.compute(lineage=True)
+    assert_array_equal(value, R.compute())
+    assert trace == R.get_lineage_trace()
+    assert "rand(" in trace and "exp(" in trace
+    assert "sum(" in R.sum().get_lineage_trace()
+    assert ["svd(" in trace for trace in R.svd().compute(lineage=True)[1]] == [True] * 3
+    value, trace = sds.from_numpy(A).compute(lineage=True)
+    assert value is A and "input(" in trace
+    assert sds.combine().compute(lineage=True) == (None, [])
+
+
+def test_a_result_is_not_the_input(sds):
+    assert not np.shares_memory(sds.from_numpy(A)[:, :].compute(), A)
+
+
 def test_a_long_chain_needs_no_recursion(sds):
     X = sds.from_numpy(A)
     for _ in range(3000):

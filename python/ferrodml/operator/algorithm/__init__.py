@@ -5,10 +5,7 @@ position or name, and the others by name. One result gives a node, and several a
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    __all__: list[str]
+from typing import Any
 
 
 def __getattr__(name: str) -> Callable[..., Any]:
