@@ -8,10 +8,12 @@ use ferrodml_kernels::{Matrix, Result};
 
 use crate::fault::no_thread;
 
+type Thread = JoinHandle<Result<Vec<DiskMatrix>>>;
+
 /// It is no task of rayon's, because the reader waits for it, and may be on the only thread.
 pub struct Courier {
     scratch: Scratch,
-    running: Option<(SyncSender<Matrix>, JoinHandle<Result<Vec<DiskMatrix>>>)>,
+    running: Option<(SyncSender<Matrix>, Thread)>,
 }
 
 impl Courier {
