@@ -110,14 +110,17 @@ fn renumber_groups(items: &mut [Item]) {
 /// The number of a set of the variables that later rounds need.
 type Live = usize;
 
+/// What remains of a patch, if its round matters, and what is live before it.
+type SlicedPatch = (Option<Arc<Patch>>, Live);
+
 /// Walks the rounds of one loop from the last to the first.
 struct LoopSlicer<'a> {
     slicer: &'a mut Slicer,
     variables: Variables,
     live_sets: Vec<Rc<BTreeSet<Key>>>,
     live_numbers: FxHashMap<Rc<BTreeSet<Key>>, Live>,
-    /// By a patch and what is live after it: what remains of it, and what is live before it.
-    patches: FxHashMap<(u128, Live), (Option<Arc<Patch>>, Live)>,
+    /// By a patch and what is live after it.
+    patches: FxHashMap<(u128, Live), SlicedPatch>,
     /// The last comes first.
     streaks: Vec<Streak>,
 }
@@ -182,7 +185,7 @@ impl<'a> LoopSlicer<'a> {
         before
     }
 
-    fn slice_patch(&mut self, patch: &Patch, live: Live) -> (Option<Arc<Patch>>, Live) {
+    fn slice_patch(&mut self, patch: &Patch, live: Live) -> SlicedPatch {
         let mut keys = (*self.live_sets[live]).clone();
         let needed = patch.sets.iter().filter(|(key, _)| keys.remove(key));
         let mut sets: Vec<_> = needed.map(|(key, value)| (self.variables.renamed(*key), value.clone())).collect();

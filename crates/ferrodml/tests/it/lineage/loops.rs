@@ -36,6 +36,15 @@ fn variables_and_rounds_that_do_not_matter_are_left_out() {
 }
 
 #[test]
+fn timing_each_round_does_not_fill_memory() {
+    let folder = Folder::new();
+    let script = "R = sum(rand()); t = 0; for (i in 1:50000) { t = t + time(); R = R / 2 + i }; write(R, \"R\"); write(t, \"t\")";
+    folder.command(&["-s", script, "-lineage", "--memory", "48M"]).printed();
+    assert!(folder.text("R.lineage").contains("{ p1*50000 }"));
+    folder.command(&["replay", "t.lineage"]).assert_says(1, &["more than 10000 calls of `time`"]);
+}
+
+#[test]
 fn paths_that_data_chooses_replay() {
     replayed(
         "R = rand(rows=2, cols=1); S = R

@@ -13,7 +13,7 @@ use super::graph::{Trace, Work};
 use super::operations::Step;
 use crate::interpreter::Outcome;
 use crate::lineage::Lineage;
-use crate::lineage::operator::{Note, Operator, Own, path_position};
+use crate::lineage::operator::{Note, Operator, path_position};
 use crate::operation::at;
 
 type Names = Arc<[Option<Arc<str>>]>;
@@ -27,8 +27,8 @@ impl Step<'_> {
             "evalList" => self.call_by_name(args).map(|results| self.as_list(results)),
             "time" => {
                 self.run()?;
-                let was = vec![self.result(0).into()];
-                Ok(vec![self.tracer.state().maker.apply(Operator::Own(Own::Time), was)])
+                let time = self.result(0);
+                Ok(vec![self.tracer.state().maker.reading(time)])
             }
             _ => self.observe(builtin, names, args),
         }

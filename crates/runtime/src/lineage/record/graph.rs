@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ferrodml_ops::Value;
 use ferrodml_ops::primitive::Primitive;
@@ -11,6 +12,9 @@ use super::meter::{Charge, Meter};
 use crate::lineage::hash::{Literal, hash_of};
 use crate::lineage::operator::{Operator, Own};
 use crate::lineage::patch::{Fusion, Item, Key, Patch, Ref};
+
+/// Each reading of the clock makes its round unlike all others, so only this many are kept.
+const MOST_READINGS: usize = 10_000;
 
 /// How many loops are under way, in all calls.
 pub type Level = usize;
@@ -101,6 +105,8 @@ pub struct Maker {
     pub meter: Arc<Meter>,
     pub level: Level,
     turns: u64,
+    /// Of the clock, in the loops of all threads.
+    readings: Arc<AtomicUsize>,
 }
 
 impl Maker {
@@ -140,6 +146,13 @@ impl Maker {
 
     pub fn unknown(&mut self, reason: &str) -> Trace {
         self.apply(Operator::Own(Own::Unknown), vec![Value::from(reason).into()])
+    }
+
+    pub fn reading(&mut self, time: Value) -> Trace {
+        if self.level > 0 && self.readings.fetch_add(1, Relaxed) >= MOST_READINGS {
+            return self.unknown(&format!("more than {MOST_READINGS} calls of `time` in loops"));
+        }
+        self.apply(Operator::Own(Own::Time), vec![time.into()])
     }
 
     /// `trace`, with what `value_of` gives for each variable of the loop at `level`.

@@ -26,8 +26,8 @@ impl Patches {
     fn find(&mut self, level: Level, sets: &[(Key, Trace)]) -> &(Arc<Patch>, Captures) {
         self.known.entry(hash_of((level, sets))).or_insert_with(|| {
             let (patch, captures) = flatten(level, sets);
-            // Tables and spare capacity take as much again.
-            self.charge.add(2 * (patch.bytes() + size_of_val(&captures[..])));
+            // Tables and spare capacity take twice as much again.
+            self.charge.add(3 * (patch.bytes() + size_of_val(&captures[..])));
             (patch.into(), captures)
         })
     }
