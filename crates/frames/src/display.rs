@@ -4,20 +4,27 @@ use ferrodml_kernels::{Result, number_text};
 
 use crate::{Cell, Frame};
 
+/// How the cells of a matrix, frame or tensor are shown.
 #[derive(Clone, Copy, Debug)]
 pub struct Layout<'a> {
-    /// The most rows and columns to show.
+    /// Rows and columns beyond these are left out.
     pub rows: usize,
     pub cols: usize,
-    /// The places of an `FP64` cell.
     pub decimals: usize,
     pub separator: &'a str,
     pub line_end: &'a str,
+    /// Lists the row, column and value of each non-zero of a matrix.
+    pub sparse: bool,
+}
+
+impl Layout<'_> {
+    pub const DEFAULT: Layout<'static> =
+        Layout { rows: 100, cols: 100, decimals: 3, separator: " ", line_end: "\n", sparse: false };
 }
 
 /// Three comment lines with the shape, the names and the types, and then the rows.
-pub fn to_text(frame: &Frame, layout: Layout) -> Result<String> {
-    let Layout { decimals, separator, line_end, .. } = layout;
+pub fn to_text(frame: &Frame, layout: &Layout) -> Result<String> {
+    let &Layout { decimals, separator, line_end, .. } = layout;
     let rows = frame.rows().min(layout.rows);
     let columns = &frame.columns()[..frame.cols().min(layout.cols)];
     let cell_bytes = decimals.saturating_add(separator.len() + line_end.len() + 8);
@@ -53,9 +60,9 @@ mod tests {
     #[test]
     fn limits_cut_the_cells_and_not_the_counts() {
         let table = typed([String, Fp64, Fp32, Boolean, Int32], &[["null", "1.25", "4", "t", "1"]; 2]);
-        let layout = Layout { rows: 1, cols: 4, decimals: 1, separator: "|", line_end: ";" };
+        let layout = Layout { rows: 1, cols: 4, decimals: 1, separator: "|", line_end: ";", sparse: false };
         let expected = "# FRAME: nrow = 2, ncol = 5;#|C1|C2|C3|C4;#|STRING|FP64|FP32|BOOLEAN;null|1.2|4.0|TRUE;";
-        assert_eq!(to_text(&table, layout).unwrap(), expected);
-        assert!(to_text(&table, Layout { decimals: usize::MAX, ..layout }).is_err());
+        assert_eq!(to_text(&table, &layout).unwrap(), expected);
+        assert!(to_text(&table, &Layout { decimals: usize::MAX, ..layout }).is_err());
     }
 }

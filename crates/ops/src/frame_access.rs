@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ferrodml_frames::display::{self, Layout};
 use ferrodml_frames::{Cell, Column, ColumnType, Frame, bind, clean, convert, select};
 use ferrodml_kernels::{BinaryOp, Matrix, Pool, Result, Shape, bail, error};
 
@@ -121,10 +120,6 @@ fn marked(marks: &Matrix, count: usize, lines: &str) -> Result<Vec<bool>> {
         bail!(Shape, "`select` of `removeEmpty` needs one entry for each of {count} {lines}, but is {shape}");
     }
     Ok((0..count).map(|line| marks.get(line / shape.cols, line % shape.cols) != 0.0).collect())
-}
-
-pub fn to_text(frame: &Frame, rows: usize, cols: usize, decimals: usize, sep: &str, linesep: &str) -> Result<String> {
-    display::to_text(frame, Layout { rows, cols, decimals, separator: sep, line_end: linesep })
 }
 
 pub fn to_matrix(pool: &Pool, frame: &Frame) -> Result<Matrix> {

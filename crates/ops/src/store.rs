@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use ferrodml_kernels::disk::{DiskMatrix, Scratch};
-use ferrodml_kernels::{Pool, Reclaim, Result, Shape, bail};
+use ferrodml_kernels::{Pool, Reclaim, Result, Shape};
 
 use crate::{Away, Held, List, Pin, Value};
 
@@ -112,7 +112,7 @@ impl<'a> Opener<'a> {
     /// Leaves no handle in `value`. The last handle on a matrix gives it up, so it can be written in place.
     #[inline]
     pub fn open(&mut self, value: &mut Value) -> Result<()> {
-        if let Some(opened) = self.opened(value, 0)? {
+        if let Some(opened) = self.opened(value)? {
             *value = opened;
             self.pins.pop_if(|pin| Arc::strong_count(pin.held()) == 1);
         }
@@ -127,31 +127,77 @@ impl<'a> Opener<'a> {
         }
     }
 
-    /// Nothing if the value has no handle.
-    fn opened(&mut self, value: &Value, depth: usize) -> Result<Option<Value>> {
-        const DEEPEST: usize = 10_000;
-        let list = match value {
-            Value::Held(held) => {
-                self.pins.push(held.pin());
-                return held.fetch(self.pool).map(Some);
-            }
-            Value::List(_) if depth > DEEPEST => bail!(Limit, "a list is nested deeper than the limit of {DEEPEST}"),
-            Value::List(list) => list,
-            _ => return Ok(None),
-        };
-        if let Some((_, known)) = self.lists.get(&Arc::as_ptr(list)) {
-            return Ok(known.clone());
+    /// Nothing if the value has no handle. A loop can nest lists deeper than the stack, so this does not recurse.
+    fn opened(&mut self, value: &Value) -> Result<Option<Value>> {
+        let (mut open_lists, mut next): (Vec<OpenList>, _) = (Vec::new(), value);
+        loop {
+            let mut opened = match next {
+                Value::Held(held) => {
+                    self.pins.push(held.pin());
+                    Some(held.fetch(self.pool)?)
+                }
+                Value::List(list) if let Some((_, known)) = self.lists.get(&Arc::as_ptr(list)) => known.clone(),
+                Value::List(list) if let Some(first) = list.items.first() => {
+                    open_lists.push(OpenList { list, position: 0, copy: None });
+                    next = first;
+                    continue;
+                }
+                _ => None,
+            };
+            next = loop {
+                let Some(OpenList { list, position, mut copy }) = open_lists.pop() else { return Ok(opened) };
+                if let Some(item) = opened {
+                    copy.get_or_insert_with(|| List::clone(list)).items[position] = item;
+                }
+                if let Some(item) = list.items.get(position + 1) {
+                    open_lists.push(OpenList { list, position: position + 1, copy });
+                    break item;
+                }
+                opened = copy.map(Value::from);
+                if !open_lists.is_empty() && Arc::strong_count(list) > 1 {
+                    self.lists.insert(Arc::as_ptr(list), (list.clone(), opened.clone()));
+                }
+            };
         }
-        let mut copy = None;
-        for (position, item) in list.items.iter().enumerate() {
-            if let Some(opened) = self.opened(item, depth + 1)? {
-                copy.get_or_insert_with(|| List::clone(list)).items[position] = opened;
-            }
+    }
+}
+
+struct OpenList<'a> {
+    list: &'a Arc<List>,
+    /// The item at hand.
+    position: usize,
+    /// Made when the first item changes.
+    copy: Option<List>,
+}
+
+#[cfg(test)]
+mod tests {
+    use ferrodml_kernels::Matrix;
+
+    use super::*;
+
+    #[test]
+    fn a_pinned_value_stays_while_idle_ones_make_room() {
+        let store = Store::new(1_000_000, std::env::temp_dir());
+        let hold = |cell| store.hold(Matrix::filled(store.pool(), Shape::new(50_000, 1), cell).unwrap().into());
+        let first = hold(1.0);
+        let (_pin, second, third) = (first.pin(), hold(2.0), hold(3.0));
+        assert_eq!([&first, &second, &third].map(|held| held.here().is_some()), [true, false, true]);
+        assert!(matches!(second.fetch(store.pool()), Ok(Value::Matrix(cells)) if cells.get(49_999, 0) == 2.0));
+    }
+
+    #[test]
+    fn lists_open_however_deep_and_shared_they_are() {
+        let store = Store::new(1_000_000, std::env::temp_dir());
+        let mut value = Value::Held(store.hold(Matrix::one_cell(7.0).into()));
+        for _ in 0..50_000 {
+            value = List::unnamed(vec![value.clone(), 1.into(), value]).into();
         }
-        let copy = copy.map(Value::from);
-        if depth > 0 {
-            self.lists.insert(Arc::as_ptr(list), (list.clone(), copy.clone()));
+        Opener::new(store.pool()).open(&mut value).unwrap();
+        let mut innermost = &value;
+        while let Value::List(list) = innermost {
+            innermost = &list.items[2];
         }
-        Ok(copy)
+        assert!(matches!(innermost, Value::Matrix(cell) if cell.get(0, 0) == 7.0));
     }
 }

@@ -4,7 +4,7 @@ use ferrodml_kernels::aggregate::{self, Aggregate};
 use ferrodml_kernels::parallel::for_rows;
 use ferrodml_kernels::{BinaryOp, Dense, MAX_EXTENT, Matrix, Pool, Result, Shape, bail, error, number_text, truncate};
 
-use crate::Value;
+use crate::{Value, text};
 
 const MOST_DIMS: usize = 64;
 
@@ -95,7 +95,8 @@ impl Tensor {
     }
 
     /// Nested brackets, as `toString` gives them. `rows` and `cols` cut the first two dimensions.
-    pub fn to_text(&self, rows: usize, cols: usize, decimals: usize, sep: &str, linesep: &str) -> Result<String> {
+    pub fn to_text(&self, layout: &text::Layout) -> Result<String> {
+        let &text::Layout { rows, cols, decimals, separator: sep, line_end: linesep, .. } = layout;
         const MOST_BYTES: usize = i32::MAX as usize;
         let limits = [rows, cols].into_iter().chain(std::iter::repeat(usize::MAX));
         let shown: Vec<usize> = self.dims.iter().zip(limits).map(|(&size, limit)| size.min(limit)).collect();
@@ -192,8 +193,16 @@ mod tests {
     #[test]
     fn text_nests_brackets_and_marks_cuts() {
         let tensor = counting(&[2, 2, 2]);
-        assert_eq!(tensor.to_text(9, 9, 0, " ", "\n").unwrap(), "[[[1 2]\n  [3 4]]\n [[5 6]\n  [7 8]]]\n");
-        assert_eq!(tensor.to_text(1, 1, 1, "_", "|").unwrap(), "[[[1.0_2.0]...]...]|");
+        assert_eq!(
+            tensor.to_text(&text::Layout { decimals: 0, ..text::Layout::DEFAULT }).unwrap(),
+            "[[[1 2]\n  [3 4]]\n [[5 6]\n  [7 8]]]\n"
+        );
+        assert_eq!(
+            tensor
+                .to_text(&text::Layout { rows: 1, cols: 1, decimals: 1, separator: "_", line_end: "|", sparse: false })
+                .unwrap(),
+            "[[[1.0_2.0]...]...]|"
+        );
     }
 
     #[test]

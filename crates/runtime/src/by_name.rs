@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use ferrodml_compiler::bytecode::Executable;
-use ferrodml_compiler::sources::Definition;
+use ferrodml_compiler::sources::{CallForm, Definition};
 use ferrodml_ir::{Diagnostic, FunctionId, Site};
 use ferrodml_kernels::error;
 use ferrodml_ops::{List, Type, Value};
 use ferrodml_syntax::Span;
-use ferrodml_syntax::ast::DeclaredType;
 
 use crate::interpreter::{Context, Outcome};
 use crate::lineage::Tracer;
@@ -17,8 +16,6 @@ use crate::lock;
 use crate::operation::at;
 
 type Name = Option<Arc<str>>;
-/// The place of a function's name, and the names of the arguments that it is given.
-type CallForm = (Span, Vec<Name>);
 
 /// The functions that were called by name. The runs of one script may share it.
 #[derive(Default)]
@@ -46,10 +43,9 @@ impl Context<'_> {
             first => first.map_or(Type::MATRIX, |(_, value)| value.type_of()),
         };
         let callee = self.definition(name, first, site)?;
-        let takes_one_list = matches!(&callee.function.params[..], [only] if only.declared == DeclaredType::List);
         if let [(None, Value::List(list))] = &arguments[..]
             && spread
-            && !takes_one_list
+            && callee.spreads_a_list()
         {
             self.tracer.inspect(|tracer| tracer.spread(list.items.len()));
             let names = list.names.iter().flatten().cloned().map(Some).chain(std::iter::repeat(None));

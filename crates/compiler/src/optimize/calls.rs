@@ -109,8 +109,7 @@ impl Simplifier<'_, '_> {
             None => node.outs.is_empty(),
         };
         let (mut names, mut args) = (argument_names(&node.op, node.args.len() - 1), node.args[1..].to_vec());
-        let takes_one_list = matches!(&callee.function.params[..], [only] if only.declared == DeclaredType::List);
-        if names == [None] && self.facts(args[0]).types.may_be(Type::LIST) && !takes_one_list {
+        if names == [None] && self.facts(args[0]).types.may_be(Type::LIST) && callee.spreads_a_list() {
             let list = self.definition(args[0]).filter(|list| list.0.is_builtin("list"))?;
             (names, args) = (argument_names(&list.0, list.1.len()), list.1.to_vec());
         }

@@ -1,24 +1,19 @@
 //! The call graph: effects through recursion, and the copies of a function that are optimized for its callers.
 
-use std::sync::Arc;
-
 use ferrodml_ir::{Function, FunctionId, Op, Program};
 use ferrodml_ops::{Effects, Facts, Size, Type, Value};
-use ferrodml_syntax::Span;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Optimizer;
 use crate::analysis::{Summary, without_symbols};
 use crate::options::Pass;
+use crate::sources::CallForm;
 
 const MOST_INSTANCES: usize = 8;
 /// Specialized copies may add this many nodes to the program, and twice its own size.
 const FREE_GROWTH: usize = 20_000;
 /// A callee is optimized later, not in the midst of its caller, once calls and regions nest this deep.
 const DEEPEST_NESTING: usize = 200;
-
-/// The place of a function's name, and the names of the arguments that it is given.
-type CallForm = (Span, Vec<Option<Arc<str>>>);
 
 #[derive(Default)]
 pub(super) struct Instances {

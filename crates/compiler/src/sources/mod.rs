@@ -11,7 +11,7 @@ use ferrodml_kernels::{Error, ErrorKind, error};
 use ferrodml_library::FORM_PREFIXES;
 pub use ferrodml_library::{self as bundled, plain_name};
 use ferrodml_syntax::{FileId, Parsed, Problem, ast};
-pub use resolve::{Definition, Overloads, native_names};
+pub use resolve::{CallForm, Definition, Overloads, native_names};
 use rustc_hash::FxHashMap;
 
 const LARGEST_SCRIPT: u64 = 256_000_000;

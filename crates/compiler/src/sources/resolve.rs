@@ -21,6 +21,16 @@ pub struct Definition {
     pub function: Arc<ast::Function>,
 }
 
+impl Definition {
+    /// Whether `eval` takes a lone list for the arguments, and not for the one argument.
+    pub fn spreads_a_list(&self) -> bool {
+        !matches!(&self.function.params[..], [only] if only.declared == ast::DeclaredType::List)
+    }
+}
+
+/// The place of a function's name, and the names of the arguments that it is given.
+pub type CallForm = (ferrodml_syntax::Span, Vec<Option<Arc<str>>>);
+
 /// The forms of one function, each with the types of first argument that choose it. The last also takes all others.
 #[derive(Clone, Debug)]
 pub struct Overloads(pub Vec<(Type, Definition)>);

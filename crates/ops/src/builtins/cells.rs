@@ -17,7 +17,7 @@ pub const BUILTINS: &[Builtin] = &[
              comparison, `\"&&\"`, `\"||\"`, `\"xor\"`, `\"min\"`, `\"max\"`, `\"log\"` or the name of a bitwise function. \
              As in SystemDS, if the shapes are known only at run time, `r` may have a row for each row of `x`, and `x` \
              may then also have the shape of `r`.",
-        ).accessing(|_| Access::RowsOf(0)),
+        ).accessing(|args| if args[1].shape().is_some_and(|r| r.rows > 1) { Access::Whole } else { Access::RowsOf(0) }),
         effects: Effects::pure,
         facts: |args| one(Facts::matrix(args[0].rows, args[1].cols)),
         run: outer,

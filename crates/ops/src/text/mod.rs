@@ -5,11 +5,13 @@ mod format;
 
 use std::borrow::Cow;
 
+use ferrodml_frames::display;
+pub use ferrodml_frames::display::Layout;
 use ferrodml_kernels::{Matrix, Pool, Result, bail, number_text};
 pub use format::format;
 
 pub use self::buffer::TextBuffer;
-use crate::{Value, frame_access};
+use crate::Value;
 
 /// The printed form of a scalar.
 pub fn scalar(value: &Value) -> Option<Cow<'_, str>> {
@@ -20,24 +22,6 @@ pub fn scalar(value: &Value) -> Option<Cow<'_, str>> {
         Value::String(text) => Some(Cow::Borrowed(text)),
         Value::Unset | Value::Matrix(_) | Value::Frame(_) | Value::List(_) | Value::Tensor(_) | Value::Held(_) => None,
     }
-}
-
-/// How the cells of a matrix, frame or tensor are shown.
-#[derive(Clone, Copy, Debug)]
-pub struct Layout<'a> {
-    /// Rows and columns beyond these are left out.
-    pub rows: usize,
-    pub cols: usize,
-    pub decimals: usize,
-    pub separator: &'a str,
-    pub line_end: &'a str,
-    /// Lists the row, column and value of each non-zero of a matrix.
-    pub sparse: bool,
-}
-
-impl Layout<'_> {
-    pub const DEFAULT: Layout<'static> =
-        Layout { rows: 100, cols: 100, decimals: 3, separator: " ", line_end: "\n", sparse: false };
 }
 
 /// The text of any value.
@@ -71,7 +55,6 @@ pub fn to_text<'v>(pool: &Pool, value: &'v Value, layout: &Layout) -> Result<Cow
 }
 
 fn write_element(out: &mut TextBuffer, value: &Value, layout: &Layout, in_list: bool) -> Result<()> {
-    let &Layout { rows, cols, decimals, separator, line_end, .. } = layout;
     let mut heading = |text| if in_list { out.push(text) } else { Ok(()) };
     match value {
         Value::Matrix(matrix) => {
@@ -80,11 +63,11 @@ fn write_element(out: &mut TextBuffer, value: &Value, layout: &Layout, in_list: 
         }
         Value::Frame(frame) => {
             heading("\n")?;
-            out.push(&frame_access::to_text(frame, rows, cols, decimals, separator, line_end)?)
+            out.push(&display::to_text(frame, layout)?)
         }
         Value::Tensor(tensor) => {
             heading("\nTensor:\n")?;
-            out.push(&tensor.to_text(rows, cols, decimals, separator, line_end)?)
+            out.push(&tensor.to_text(layout)?)
         }
         _ => match scalar(value) {
             Some(text) => out.push(&text),
