@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use ferrodml_kernels::{Pool, Result};
 
-use crate::{LineageMode, List, Maker, Store, Value};
+use crate::{List, Maker, Store, Value};
 
 /// What a builtin may ask of the run that calls it.
 pub trait Host: Sync {
@@ -56,12 +56,12 @@ pub struct Settings {
     pub compress_binary: bool,
     /// Whether long reads may draw progress on standard error.
     pub show_progress: bool,
-    /// The modes of `-lineage`, if that is on. `write` then stores the trace of its value.
-    pub lineage: Option<Vec<LineageMode>>,
+    /// Whether `write` stores the trace of its value.
+    pub lineage: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { block_size: 1000, compress_binary: false, show_progress: false, lineage: None }
+        Self { block_size: 1000, compress_binary: false, show_progress: false, lineage: false }
     }
 }

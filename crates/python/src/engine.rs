@@ -76,8 +76,7 @@ fn apply(builder: EngineBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResu
         "temp_dir" => builder.temp_dir(value.extract::<PathBuf>()?),
         "cache" => builder.cache(value.extract::<PathBuf>()?),
         "cache_size" => builder.cache_size(size(value)?),
-        "lineage" if value.extract()? => builder.lineage([]),
-        "lineage" => builder,
+        "lineage" => builder.lineage(value.extract()?),
         "opt_level" => builder.optimization(match value.extract::<i64>()? {
             0 => Optimization::None,
             1 => Optimization::Memory,

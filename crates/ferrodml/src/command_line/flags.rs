@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::str::FromStr;
 
-use ferrodml_ops::{LineageMode, closest};
+use ferrodml_ops::closest;
 
 use super::Failure;
 use super::job::Job;
@@ -15,6 +15,10 @@ pub const USAGE: &str = include_str!("usage.txt");
 const DEFAULT_STATISTICS_ROWS: usize = 10;
 const EXPLAIN_LEVELS: [&str; 6] =
     ["hops", "runtime", "recompile_hops", "recompile_runtime", "codegen", "codegen_recompile"];
+
+/// Loops are always deduplicated and results always reused, so none of these changes anything.
+const LINEAGE_MODES: &str = "none, dedup, reuse, reuse_full, reuse_partial, reuse_multilevel, reuse_hybrid, \
+    policy_costnsize, policy_lru, policy_dagheight, estimate, debugger";
 
 /// SystemDS's flags for what ferrodml does not have.
 const REFUSED: [(&[&str], &str); 5] = [
@@ -191,20 +195,30 @@ impl Parser {
                 }
                 self.job.explain = Some(Explain::Text);
             }
-            "-lineage" => {
-                let has_script = self.script.is_some();
-                let is_mode = |word: &mut String| {
-                    !is_flag(word) && !word.contains('=') && (has_script || word.parse::<LineageMode>().is_ok())
-                };
-                let modes: Vec<_> = std::iter::from_fn(|| self.words.pop_front_if(is_mode)).collect();
-                self.job.set(EngineBuilder::lineage, modes);
-            }
+            "-lineage" => self.lineage()?,
             "-stats" | "-oocStats" => {
                 let rows = self.words.pop_front_if(|word| word.parse::<usize>().is_ok());
                 self.job.statistics = Some(rows.and_then(|rows| rows.parse().ok()).unwrap_or(DEFAULT_STATISTICS_ROWS));
             }
             _ => return Err(unknown_flag(flag)),
         }
+        Ok(())
+    }
+
+    fn lineage(&mut self) -> Result<(), String> {
+        let is_mode = |word: &str| LINEAGE_MODES.split(", ").any(|mode| mode.eq_ignore_ascii_case(word));
+        let has_script = self.script.is_some();
+        while let Some(word) =
+            self.words.pop_front_if(|word| !is_flag(word) && !word.contains('=') && (has_script || is_mode(word)))
+        {
+            if !is_mode(&word) {
+                return Err(format!("`-lineage` has no mode `{word}`: its modes are {LINEAGE_MODES}"));
+            }
+            if matches!(&*word.to_lowercase(), "estimate" | "debugger") {
+                super::tell(&format!("warning: `-lineage {word}` traces, but ferrodml does not make that report"));
+            }
+        }
+        self.job.set(EngineBuilder::lineage, true);
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ferrodml_compiler::{Level, Options, Pass};
 use ferrodml_kernels::Bytes;
-use ferrodml_ops::{LineageMode, Settings, Store};
+use ferrodml_ops::{Settings, Store};
 use ferrodml_runtime::{CacheFolder, Force, Resources};
 
 use super::threads::Threads;
@@ -25,7 +25,6 @@ pub struct EngineBuilder {
     cache: Option<PathBuf>,
     cache_size: Option<u64>,
     library: Option<PathBuf>,
-    lineage: Option<Vec<String>>,
     configuration: Option<PathBuf>,
 }
 
@@ -99,28 +98,23 @@ impl EngineBuilder {
         self
     }
 
-    /// Makes `write` store how its value was made in `FILE.lineage`, for [`Engine::replay`]. The `modes` are the words
-    /// that may follow `-lineage`, and there may be none.
-    pub fn lineage(mut self, modes: impl IntoIterator<Item = String>) -> Self {
-        self.lineage.get_or_insert_default().extend(modes);
+    /// Whether `write` stores how its value was made in `FILE.lineage`, for [`Engine::replay`].
+    pub fn lineage(mut self, is_stored: bool) -> Self {
+        self.settings.lineage = is_stored;
         self
     }
 
     /// The engine, or an error that names the setting at fault.
     pub fn build(mut self) -> Result<Engine> {
         let warning = self.configuration.take().map(|file| config::apply(&file, &mut self));
-        let mut warnings: Vec<_> =
-            warning.transpose().map_err(refusal)?.flatten().map(Warning::new).into_iter().collect();
+        let warnings = warning.transpose().map_err(refusal)?.flatten().map(Warning::new).into_iter().collect();
         if let Some(count) = self.threads.filter(|count| !(1..=Self::MOST_THREADS).contains(count)) {
             return Err(refusal(format!("an engine has from 1 to {} threads, not {count}", Self::MOST_THREADS)));
         }
         self.library.as_deref().map(check_library).transpose()?;
         let resources = self.resources()?;
-        let modes =
-            self.lineage.map(|modes| modes.iter().map(|mode| lineage_mode(mode, &mut warnings)).collect::<Result<_>>());
-        self.settings.lineage = modes.transpose()?;
         let options = Options {
-            traces: self.settings.lineage.is_some(),
+            traces: self.settings.lineage,
             level: match self.optimization.unwrap_or_default() {
                 Optimization::None => Level::Plain,
                 Optimization::Memory => Level::Memory,
@@ -178,14 +172,6 @@ pub fn parse_size(text: &str) -> Option<u64> {
 
 fn refusal(message: String) -> Error {
     Error::new(ErrorKind::Value, message)
-}
-
-fn lineage_mode(name: &str, warnings: &mut Vec<Warning>) -> Result<LineageMode> {
-    let mode = name.parse().map_err(Error::plain)?;
-    if mode == LineageMode::Report {
-        warnings.push(Warning::new(format!("`-lineage {name}` traces, but ferrodml does not make that report")));
-    }
-    Ok(mode)
 }
 
 fn pass_named(name: &str) -> Result<Pass> {

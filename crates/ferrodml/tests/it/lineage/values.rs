@@ -111,7 +111,7 @@ fn traces_last_from_one_entry_of_a_session_to_the_next() {
         shown.unwrap().as_str().unwrap().to_owned()
     };
     let entries = ["X = rand(seed=5)", "Y = X * 2; if (sum(Y) < 0) Y = X", "lineage(Y)"];
-    assert!(last(Engine::builder().lineage([]).build().unwrap(), &entries).contains("seed=5"));
+    assert!(last(Engine::builder().lineage(true).build().unwrap(), &entries).contains("seed=5"));
     assert!(last(Engine::new(), &[&entries.join("\n")]).contains("seed=5"));
     let replaced = last(Engine::new(), &["Y = rand(seed=5); s = lineage(Y)", "Y = Y * 2", "lineage(Y)"]);
     assert!(replaced.contains("input(name=\"Y\")") && !replaced.contains("seed=5"), "{replaced}");

@@ -22,7 +22,7 @@ impl Step<'_> {
     pub fn builtin(&mut self, builtin: &'static Builtin, names: &Names, args: Vec<Trace>) -> Outcome<Vec<Trace>> {
         match builtin.signature.name {
             "lineage" => self.lineage(args),
-            "write" if self.context.run.settings.lineage.is_some() => self.write(builtin, args),
+            "write" if self.context.run.settings.lineage => self.write(builtin, args),
             "eval" => self.call_by_name(args).map(|results| self.first_as_matrix(results)),
             "evalList" => self.call_by_name(args).map(|results| self.as_list(results)),
             "time" => {
