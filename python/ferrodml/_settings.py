@@ -4,7 +4,7 @@ import atexit
 import functools
 import os
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from ferrodml import _native
 
@@ -27,6 +27,12 @@ class Settings(TypedDict, total=False):
     """A folder that keeps costly results for later runs, also of other processes."""
     cache_size: int | str | None
     """The most that the `cache` may hold, in bytes or as `"8G"`."""
+    spark: str | None
+    """The master of a Spark cluster, such as `"spark://host:7077"`, for what does not fit in `memory`."""
+    spark_conf: Mapping[str, str | int | float] | None
+    """Spark's properties, such as `{"spark.executor.memory": "8g"}`."""
+    execution: Literal["singlenode", "hybrid", "spark"] | None
+    """Whether Spark is forbidden, used where it is needed, which is the default, or forced."""
     lineage: bool | None
     """Whether `write` stores how its value was made, in `FILE.lineage`."""
     opt_level: int | None
@@ -46,6 +52,9 @@ def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
             f"`{name}` is neither a parameter nor one of the settings: {', '.join(Settings.__annotations__)}"
         )
     given = {name: value for name, value in sorted(settings.items()) if value is not None}
+    if "spark_conf" in given:
+        # Settings are the key of an engine, so they must be hashable.
+        given["spark_conf"] = tuple(sorted((key, str(value)) for key, value in dict(given["spark_conf"]).items()))
     return {name: os.path.abspath(value) if name in _FOLDERS else value for name, value in given.items()}
 
 

@@ -6,6 +6,7 @@ pub mod explain;
 mod lower;
 mod optimize;
 mod options;
+mod origin;
 pub mod plan;
 pub mod sources;
 
@@ -21,6 +22,8 @@ use lower::Lowering;
 pub use lower::{Interface, ScriptArguments, declared_type, named_constant, visit};
 pub use optimize::{Optimized, Rewrite};
 pub use options::{Level, Options, Pass};
+use origin::Noting;
+pub use origin::Origin;
 use sources::{Definition, Files, Sources};
 
 /// Compiles one script, and later the functions that it calls by name as it runs.
@@ -29,6 +32,9 @@ pub struct Compiler {
     options: Options,
     /// The errors of the files that calls by name have loaded. Such a file stays broken for later runs.
     loading_errors: Vec<Diagnostic>,
+    noting: Arc<Noting>,
+    /// That of the statements that were lowered last.
+    interface: Option<Interface>,
 }
 
 /// A script as it was lowered.
@@ -40,7 +46,9 @@ pub struct Lowered {
 
 impl Compiler {
     pub fn new(files: Arc<dyn Files>, options: Options) -> Self {
-        Self { sources: Sources::new(files, options.library.clone()), options, loading_errors: Vec::new() }
+        let noting = Arc::new(Noting::new(files));
+        let sources = Sources::new(noting.clone(), options.library.clone());
+        Self { sources, options, loading_errors: Vec::new(), noting, interface: None }
     }
 
     pub fn lower(&mut self, name: &str, text: String) -> Result<Lowered, Vec<Diagnostic>> {
@@ -56,6 +64,7 @@ impl Compiler {
     ) -> Result<Lowered, Vec<Diagnostic>> {
         self.take_errors()?;
         self.options.traces |= calls_lineage(statements) || self.some_function_calls_lineage();
+        self.interface = Some(interface.clone());
         let mut lowering = Lowering::new(&mut self.sources, &self.options.arguments);
         let lowered =
             Lowered { program: lowering.script(statements, interface), sure_failures: lowering.sure_failures };
@@ -67,7 +76,7 @@ impl Compiler {
     }
 
     pub fn assemble(&self, optimized: &Optimized) -> Executable {
-        bytecode::assemble(optimized, &self.options)
+        Executable { interface: self.interface.clone(), ..bytecode::assemble(optimized, &self.options) }
     }
 
     /// Any function may be called by name, so all of them count.

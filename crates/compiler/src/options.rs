@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use crate::lower::ScriptArguments;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Options {
     pub level: Level,
     pub disabled: Vec<Pass>,
+    #[serde(skip)]
     pub arguments: ScriptArguments,
     /// The `scripts` folder of a SystemDS installation.
     pub library: Option<PathBuf>,
@@ -28,7 +29,7 @@ impl Options {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Level {
     /// The IR as it was lowered: the reference for the other levels.
     Plain,
@@ -40,7 +41,7 @@ pub enum Level {
 
 macro_rules! passes {
     ($($variant:ident $name:literal $level:ident $purpose:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         pub enum Pass {
             $(#[doc = $purpose] $variant,)*
         }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use ferrodml_kernels::{Error, error};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum ColumnType {
     Boolean,
     Int32,

@@ -9,7 +9,7 @@ use ferrodml_kernels::{Error, Result, bail, error};
 /// Declares an enum whose variants have spellings, of which the first is written and all are read in any letter case.
 macro_rules! spelt_enum {
     ($name:ident, $what:literal, $($variant:ident: $first:literal $(| $other:literal)*),+ $(,)?) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         pub enum $name {
             $($variant),+
         }

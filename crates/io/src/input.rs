@@ -29,10 +29,8 @@ impl Source {
     }
 
     pub fn folder(folder: &Path, label: Option<String>) -> Result<Self> {
-        let is_part = |name: &String| {
-            !name.starts_with(['_', '.']) && ![".crc", ".mtd", ".lineage"].iter().any(|ending| name.ends_with(ending))
-        };
-        let parts: Vec<_> = names_in(folder)?.into_iter().filter(is_part).map(|name| folder.join(name)).collect();
+        let names = names_in(folder)?.into_iter().filter(|name| is_part(name));
+        let parts: Vec<_> = names.map(|name| folder.join(name)).collect();
         let total = parts.iter().filter_map(|part| fs::metadata(part).ok()).map(|metadata| metadata.len()).sum();
         Ok(Self::Folder { parts, progress: Arc::new(Progress::new(Some(total), label)) })
     }
@@ -90,6 +88,11 @@ impl Source {
             read_part(part).map_err(|error| error.within(format_args!("part {name}")))
         })
     }
+}
+
+/// Whether a file of this name in a folder holds data.
+pub fn is_part(name: &str) -> bool {
+    !name.starts_with(['_', '.']) && ![".crc", ".mtd", ".lineage"].iter().any(|ending| name.ends_with(ending))
 }
 
 /// The names in a folder, in order.

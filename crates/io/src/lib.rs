@@ -24,6 +24,7 @@ mod npy;
 mod options;
 mod output;
 mod parquet;
+pub mod parts;
 mod progress;
 mod read;
 mod scalar;

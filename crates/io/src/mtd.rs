@@ -1,9 +1,9 @@
 //! The `.mtd` file, which describes the data beside it in JSON.
 
 use ferrodml_frames::json::Json;
-use ferrodml_kernels::{Result, bail};
+use ferrodml_kernels::{Result, Shape, bail};
 
-use crate::{Context, Data, Format, ReadOptions, ValueType, WriteOptions};
+use crate::{Context, Data, DataType, Format, ReadOptions, ValueType, WriteOptions};
 
 const REMARKS: [&str; 5] = ["author", "created", "description", "privacy", "fine_grained_privacy"];
 
@@ -19,8 +19,7 @@ pub fn parse(text: &str) -> Result<ReadOptions> {
 
 /// The text for `data` in `format`. Matrix Market files describe themselves, and get none.
 pub fn describe(data: &Data, format: Format, options: &WriteOptions, context: Context) -> Result<Option<String>> {
-    let mut members = vec![("data_type", quoted(data.data_type()))];
-    members.push(match data {
+    let content = match data {
         Data::Matrix(_) | Data::DiskMatrix(_) if format == Format::MatrixMarket => return Ok(None),
         Data::Int(_) => ("value_type", quoted(ValueType::Int)),
         Data::Double(_) | Data::Matrix(_) | Data::DiskMatrix(_) => ("value_type", quoted(ValueType::Double)),
@@ -31,15 +30,33 @@ pub fn describe(data: &Data, format: Format, options: &WriteOptions, context: Co
             "schema",
             quoted(frame.columns().iter().flat_map(|column| [column.kind().name(), ","]).collect::<String>()),
         ),
-    });
-    if let Some(shape) = data.shape() {
+    };
+    let nonzeros = data.matrix().map(|matrix| matrix.count_nonzeros(context)).transpose()?;
+    Ok(Some(text_of(data.data_type(), content, data.shape(), nonzeros, format, options)))
+}
+
+/// As [`describe`], for a matrix that is elsewhere.
+pub fn describe_matrix(shape: Shape, nonzeros: usize, format: Format, options: &WriteOptions) -> String {
+    text_of(DataType::Matrix, ("value_type", quoted(ValueType::Double)), Some(shape), Some(nonzeros), format, options)
+}
+
+fn text_of(
+    data_type: DataType,
+    content: (&str, String),
+    shape: Option<Shape>,
+    nonzeros: Option<usize>,
+    format: Format,
+    options: &WriteOptions,
+) -> String {
+    let mut members = vec![("data_type", quoted(data_type)), content];
+    if let Some(shape) = shape {
         members.extend([("rows", shape.rows.to_string()), ("cols", shape.cols.to_string())]);
     }
-    if let Some(matrix) = data.matrix() {
+    if let Some(nonzeros) = nonzeros {
         if format == Format::Binary {
             members.extend(["rows_in_block", "cols_in_block"].map(|key| (key, options.block_size.to_string())));
         }
-        members.push(("nnz", matrix.count_nonzeros(context)?.to_string()));
+        members.push(("nnz", nonzeros.to_string()));
     }
     let author = ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     members.extend([("format", quoted(format)), ("author", quoted(author.as_deref().unwrap_or("unknown")))]);
@@ -48,7 +65,7 @@ pub fn describe(data: &Data, format: Format, options: &WriteOptions, context: Co
     }
     members.push(("created", quoted(chrono::Utc::now().format("%Y-%m-%d %H:%M:%S UTC"))));
     let lines: Vec<_> = members.iter().map(|(key, value)| format!("    \"{key}\": {value}")).collect();
-    Ok(Some(format!("{{\n{}\n}}", lines.join(",\n"))))
+    format!("{{\n{}\n}}", lines.join(",\n"))
 }
 
 fn quoted(text: impl ToString) -> String {

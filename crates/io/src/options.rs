@@ -12,7 +12,7 @@ pub(crate) const DEFAULT_BLOCK_SIZE: usize = 1000;
 macro_rules! read_options {
     ($($field:ident: $type:ty = $key:literal by $parse:expr,)+) => {
         /// What the call or the `.mtd` file says of the data. Each field is the parameter of `read` of that name.
-        #[derive(Clone, Debug, Default)]
+        #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
         pub struct ReadOptions {
             $(pub $field: Option<$type>,)+
         }
@@ -173,7 +173,7 @@ impl<T: Spelt> Spelt for Vec<T> {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct WriteOptions {
     pub format: Option<Format>,
     pub header: bool,
@@ -187,6 +187,7 @@ pub struct WriteOptions {
     /// Whether the records of a binary file are compressed.
     pub compress: bool,
     /// How the value was made, for the file `NAME.lineage`.
+    #[serde(skip)]
     pub lineage: Option<std::sync::Arc<str>>,
 }
 

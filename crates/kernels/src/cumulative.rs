@@ -7,7 +7,7 @@ use crate::aggregate::Sum;
 use crate::reshape::{transpose, transpose_sparse};
 use crate::{BinaryOp, Dense, Matrix, Pool, Result, Shape, Sparse, SparseBuilder, bail, parallel};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Running {
     /// Compensated.
     Sum,

@@ -3,7 +3,7 @@ use std::fmt;
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What kind of thing went wrong, for callers that react to an error rather than show it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum ErrorKind {
     /// The text is not DML.
     Syntax,
@@ -33,15 +33,17 @@ pub enum ErrorKind {
     OutputClosed,
     /// The run was asked to end.
     Cancelled,
+    /// Spark cannot be started, or has failed.
+    Cluster,
 }
 
 /// A failure in the user's terms: what happened, with the actual shapes or values, and perhaps how to mend it.
 ///
 /// Messages start in lower case and have no full stop. Positions in them count from 1.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 struct Details {
     kind: ErrorKind,
     message: String,

@@ -8,7 +8,7 @@ use ferrodml_kernels::{MAX_EXTENT, Matrix, Shape};
 use crate::Value;
 
 /// The set of types that a value may have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Type(u16);
 
 impl Type {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ferrodml::{EngineBuilder, Function, Optimization, Source};
+use ferrodml::{EngineBuilder, Execution, Function, Optimization, Source};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -77,6 +77,17 @@ fn apply(builder: EngineBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResu
         "cache" => builder.cache(value.extract::<PathBuf>()?),
         "cache_size" => builder.cache_size(size(value)?),
         "lineage" => builder.lineage(value.extract()?),
+        "spark" => builder.spark(value.extract::<String>()?),
+        "spark_conf" => {
+            let properties = value.extract::<Vec<(String, String)>>()?;
+            properties.into_iter().fold(builder, |builder, (key, value)| builder.spark_conf(key, value))
+        }
+        "execution" => builder.execution(match &*value.extract::<String>()? {
+            "singlenode" => Execution::SingleNode,
+            "hybrid" => Execution::Hybrid,
+            "spark" => Execution::Spark,
+            _ => return Err(PyValueError::new_err("the modes are singlenode, hybrid and spark")),
+        }),
         "opt_level" => builder.optimization(match value.extract::<i64>()? {
             0 => Optimization::None,
             1 => Optimization::Memory,

@@ -15,6 +15,11 @@ pub trait Backend: Send + Sync {
     /// A matrix among them is a [`Value::Matrix`] or a [`Value::Held`], and a list may hold either.
     fn run(&self, request: &Request, args: &mut [Value]) -> Result<Option<Results>>;
 
+    /// Runs the rounds of a `parfor`, and tells whether it has.
+    fn run_parfor(&self, _offer: &crate::remote::Offer) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Labelled lines for the statistics.
     fn statistics(&self) -> Vec<(&'static str, String)>;
 }

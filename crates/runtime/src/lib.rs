@@ -38,6 +38,7 @@ use statistics::Statistics;
 
 pub use crate::backend::{Backend, Request};
 pub use crate::lineage::Origin;
+pub use crate::parfor::remote;
 pub use crate::resources::{Force, Resources};
 pub use crate::reuse::CacheFolder;
 pub use crate::work::Work;

@@ -1,1 +1,97 @@
-//! The Apache Spark back end of ferrodml.
+//! The Apache Spark back end. Spark schedules, shuffles, caches and recovers; our kernels do the arithmetic.
+//!
+//! On the driver, `placement` picks the work for Spark and `operators` turn it into lazy nodes of a `graph`. When a
+//! result is needed, the `planner` makes stages of them, which a `session` runs on a `cluster`. Each task hands its
+//! stage's `program` to the `executor`, through the shim in `java/`.
+
+mod cluster;
+mod executor;
+mod files;
+mod graph;
+mod layout;
+mod matrix;
+mod operators;
+mod parcel;
+mod parfor;
+mod placement;
+mod planner;
+mod program;
+mod session;
+mod settings;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cluster::{Cluster, Jvm, Simulated, Watch};
+use ferrodml_kernels::{Bytes, Result};
+use ferrodml_ops::{Results, Value};
+use ferrodml_runtime::remote::Offer;
+use ferrodml_runtime::{Backend, Request};
+use session::{Count, Counts, Session};
+pub use settings::Settings;
+
+/// It starts Spark when work first needs it, and keeps it for later runs.
+pub struct Spark {
+    settings: Settings,
+    /// Where the JVM's private folder goes. With none, the cluster is simulated.
+    temporary: Option<PathBuf>,
+    session: Mutex<Option<Arc<Session>>>,
+    counts: Arc<Counts>,
+    /// The operators that have had their operands collected, because they do not run on Spark.
+    collected_for: Mutex<BTreeSet<String>>,
+}
+
+impl Spark {
+    pub fn new(settings: Settings, temporary: PathBuf) -> Self {
+        Self { temporary: Some(temporary), ..Self::simulated(settings) }
+    }
+
+    /// Runs the tasks in this process, for tests.
+    pub fn simulated(settings: Settings) -> Self {
+        let (session, counts, collected_for) = Default::default();
+        Self { settings, temporary: None, session, counts, collected_for }
+    }
+
+    /// A cluster that has died is started anew.
+    fn session(&self, budget: usize, watch: Watch) -> Result<Arc<Session>> {
+        let mut current = lock(&self.session);
+        if let Some(session) = current.as_ref().filter(|session| session.cluster.is_alive()) {
+            return Ok(session.clone());
+        }
+        let cluster: Box<dyn Cluster> = match &self.temporary {
+            Some(temporary) => Box::new(Jvm::start(&self.settings, temporary, watch)?),
+            None => Box::new(Simulated::default()),
+        };
+        let session = Session::new(cluster, self.settings.clone(), self.counts.clone(), budget);
+        Ok(current.insert(session.into()).clone())
+    }
+}
+
+impl Backend for Spark {
+    fn run(&self, request: &Request, args: &mut [Value]) -> Result<Option<Results>> {
+        placement::run(self, request, args)
+    }
+
+    fn run_parfor(&self, offer: &Offer) -> Result<bool> {
+        parfor::run(self, offer)
+    }
+
+    fn statistics(&self) -> Vec<(&'static str, String)> {
+        let count = |count: Count| self.counts[count as usize].load(Relaxed);
+        let [sent, moved, collected] = [Count::Sent, Count::Moved, Count::Collected].map(|kind| Bytes(count(kind)));
+        let mut lines = vec![
+            ("Spark jobs", format!("{}, with {} checkpoints", count(Count::Jobs), count(Count::Checkpoints))),
+            ("Spark bytes", format!("{sent} sent, {moved} shuffled, {collected} collected")),
+        ];
+        let names: Vec<_> = lock(&self.collected_for).iter().cloned().collect();
+        lines.extend((!names.is_empty()).then(|| ("collected for", names.join(", "))));
+        lines
+    }
+}
+
+/// A panic elsewhere ends the run anyway, so a poisoned lock is no reason for a second one.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

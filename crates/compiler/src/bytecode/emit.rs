@@ -16,6 +16,8 @@ pub(crate) fn assemble(Optimized { program, facts, summaries, .. }: &Optimized, 
     let inputs = entry.body.params.iter().map(|&param| entry.value_name(param).cloned().unwrap_or_default());
     let functions = program.functions.iter().zip(facts).map(code).collect();
     Executable {
+        interface: None,
+        origin: Default::default(),
         functions,
         traced_inputs: options.traces.then(|| inputs.collect()),
         reuses: options.runs(Pass::Reuse),

@@ -32,6 +32,9 @@ pub struct Executable {
     /// Whether results may be cached.
     pub reuses: bool,
     pub demands: Vec<Demand>,
+    pub(crate) interface: Option<crate::Interface>,
+    /// What [`crate::Compiler::origin`] has given for it.
+    pub origin: std::sync::OnceLock<Option<crate::Origin>>,
 }
 
 #[derive(Debug, Default)]

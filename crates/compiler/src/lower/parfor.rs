@@ -27,6 +27,7 @@ struct Writes<'a> {
 impl Body<'_, '_> {
     pub fn parfor(&mut self, header: &ForLoop, span: Span) {
         let is_checked = self.is_checked(header);
+        self.note_mode(header, span);
         let range = self.range(header);
         let (mut results, mut merges) = (Vec::new(), Vec::new());
         let mut runs_in_order = false;
@@ -51,6 +52,17 @@ impl Body<'_, '_> {
         self.counted(op, &range, &results, header, &header.body, span);
         // The index ends as it would after `for`.
         self.counted(Op::For, &range, std::slice::from_ref(&header.variable.text), header, &[], span);
+    }
+
+    fn note_mode(&mut self, header: &ForLoop, span: Span) {
+        let sources = &mut *self.unit.sources;
+        let mut modes = header.options.iter().filter(|(name, _)| name.text.eq_ignore_ascii_case("mode"));
+        let text = &sources.file(span.file).text;
+        if modes.any(|(_, mode)| text[mode.span.range()].to_ascii_uppercase().contains("REMOTE_SPARK"))
+            && !sources.remote_loops.contains(&span)
+        {
+            sources.remote_loops.push(span);
+        }
     }
 
     /// Only `check` changes the meaning; the other options tune SystemDS's own scheduler.

@@ -102,6 +102,8 @@ pub struct Sources {
     loaded: FxHashMap<PathBuf, FileId>,
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
+    /// The `parfor` loops whose `mode` asks for Spark.
+    pub remote_loops: Vec<ferrodml_syntax::Span>,
 }
 
 impl Sources {
@@ -115,6 +117,7 @@ impl Sources {
             loaded: FxHashMap::default(),
             errors: Vec::new(),
             warnings: Vec::new(),
+            remote_loops: Vec::new(),
         }
     }
 

@@ -8,7 +8,7 @@ use ferrodml_ops::closest;
 
 use super::Failure;
 use super::job::Job;
-use crate::{EngineBuilder, Explain, Optimization, Source, Value};
+use crate::{EngineBuilder, Execution, Explain, Optimization, Source, Value};
 
 pub const USAGE: &str = include_str!("usage.txt");
 
@@ -147,7 +147,13 @@ impl Parser {
             "-f" => return value().and_then(|path| self.script(Source::file(path))),
             "-s" => return value().and_then(|text| self.script(Source::text(text))),
             "-config" => self.job.configuration = Some(value()?.into()),
-            "-exec" => execution_mode(&value()?)?,
+            "-exec" => self.job.set(EngineBuilder::execution, execution_mode(&value()?)?),
+            "--spark" => self.job.set(EngineBuilder::spark, value()?),
+            "--spark-conf" => {
+                let text = value()?;
+                let (key, value) = text.split_once('=').ok_or(format!("`{flag}` takes KEY=VALUE, not `{text}`"))?;
+                self.job.set(|builder, (key, value)| builder.spark_conf(key, value), (key, value))
+            }
             "-seed" | "--seed" => self.job.seed = Some(number(flag, &value()?, "a whole number", |_| true)?),
             "--threads" => self.job.set(EngineBuilder::threads, threads(flag, &value()?)?),
             "--opt-level" => self.job.set(EngineBuilder::optimization, optimization(flag, &value()?)?),
@@ -270,10 +276,11 @@ fn optimization(flag: &str, text: &str) -> Result<Optimization, String> {
     Ok([Optimization::None, Optimization::Memory, Optimization::Full][level])
 }
 
-fn execution_mode(mode: &str) -> Result<(), String> {
+fn execution_mode(mode: &str) -> Result<Execution, String> {
     match mode.to_lowercase().as_str() {
-        "singlenode" | "hybrid" => Ok(()),
-        "spark" => Err("`-exec spark` is not supported: ferrodml does not run on Spark yet".into()),
+        "singlenode" => Ok(Execution::SingleNode),
+        "hybrid" => Ok(Execution::Hybrid),
+        "spark" => Ok(Execution::Spark),
         _ => Err(format!("`-exec` takes singlenode, hybrid or spark, not `{mode}`")),
     }
 }

@@ -22,6 +22,9 @@ pub struct EngineBuilder {
     pub(super) settings: Settings,
     pub(super) temp_dir: Option<PathBuf>,
     memory: Option<usize>,
+    spark_master: Option<String>,
+    spark_properties: Vec<(String, String)>,
+    execution: Execution,
     cache: Option<PathBuf>,
     cache_size: Option<u64>,
     library: Option<PathBuf>,
@@ -39,6 +42,19 @@ pub enum Optimization {
     /// Level 2 also rewrites and fuses.
     #[default]
     Full,
+}
+
+/// Whether work may leave this machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Execution {
+    /// Spark is never used.
+    SingleNode,
+    /// If a Spark master is named, what does not fit in memory runs there.
+    #[default]
+    Hybrid,
+    /// What can be distributed runs on Spark. If no master is named, Spark's own configuration chooses it.
+    Spark,
 }
 
 impl EngineBuilder {
@@ -69,6 +85,23 @@ impl EngineBuilder {
     /// The most bytes in the folder of the [`cache`](Self::cache). By default, 10 GB.
     pub fn cache_size(self, bytes: u64) -> Self {
         Self { cache_size: Some(bytes), ..self }
+    }
+
+    /// The master of a Spark cluster, such as `spark://host:7077`, `yarn` or `local[4]`. Spark starts when a run first
+    /// needs it, and stops with the engine.
+    pub fn spark(self, master: impl Into<String>) -> Self {
+        Self { spark_master: Some(master.into()), ..self }
+    }
+
+    /// Sets one of Spark's properties, such as `spark.executor.memory`.
+    pub fn spark_conf(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.spark_properties.push((key.into(), value.into()));
+        self
+    }
+
+    /// Whether Spark is forbidden, used where it is needed, or forced.
+    pub fn execution(self, execution: Execution) -> Self {
+        Self { execution, ..self }
     }
 
     /// The level of optimization.
@@ -148,6 +181,13 @@ impl EngineBuilder {
         let folder =
             self.cache.clone().map(|path| CacheFolder::open(path, self.cache_size.unwrap_or(DEFAULT_CACHE_SIZE)));
         resources.folder = folder.transpose().map_err(Error::plain)?;
+        let is_forced = self.execution == Execution::Spark;
+        let spark = ferrodml_spark::Settings::new(self.spark_master.clone(), is_forced, &self.spark_properties);
+        let spark = spark.map_err(Error::plain)?;
+        if spark.is_in_use() && self.execution != Execution::SingleNode {
+            let temporary = self.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
+            resources.backends.insert(0, Box::new(ferrodml_spark::Spark::new(spark, temporary)));
+        }
         resources.force = Force::parse(&std::env::var("FERRODML_FORCE").unwrap_or_default());
         Ok(resources)
     }

@@ -71,6 +71,8 @@ pub enum ErrorKind {
     OutputClosed,
     /// The run was cancelled.
     Cancelled,
+    /// Spark cannot be started, or has failed.
+    Cluster,
     /// The engine, or a callback that it was given, panicked. The engine remains usable.
     Internal,
 }
@@ -236,6 +238,7 @@ fn kind_of(error: &ferrodml_kernels::Error) -> ErrorKind {
         Inner::Unsupported => ErrorKind::Unsupported,
         Inner::Stopped => ErrorKind::Stopped,
         Inner::OutputClosed => ErrorKind::OutputClosed,
+        Inner::Cluster => ErrorKind::Cluster,
         Inner::Cancelled => ErrorKind::Cancelled,
     }
 }

@@ -61,7 +61,7 @@ fn check_all(flags: &[&str], force: &str, is_wanted: impl Fn(&str) -> bool) {
     );
 }
 
-fn entries(folder: &Path) -> Vec<PathBuf> {
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
@@ -69,11 +69,13 @@ fn is_helper(path: &Path) -> bool {
     path.file_name().unwrap().to_string_lossy().starts_with('_')
 }
 
+pub fn directive<'a>(case: &'a str, name: &str) -> Option<&'a str> {
+    case.lines().find_map(|line| line.strip_prefix("# ")?.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+}
+
 fn fault(case: &Path, flags: &[&str], force: &str) -> Option<String> {
     let text = String::from_utf8_lossy(&fs::read(case).unwrap()).into_owned();
-    let directive = |name: &str| {
-        text.lines().find_map(|line| line.strip_prefix("# ")?.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
-    };
+    let directive = |name| directive(&text, name);
     let folder = tempfile::tempdir().unwrap();
     let helpers = entries(case.parent().unwrap()).into_iter().filter(|path| is_helper(path));
     for source in helpers.chain([case.to_owned(), repository().join("tests/data")]) {

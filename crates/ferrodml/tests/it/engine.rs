@@ -31,6 +31,10 @@ impl Output for Recorder {
 
     fn warn(&self, _: &str) {}
 
+    fn placed(&self, _: ferrodml_syntax::Span, description: &dyn Fn() -> String) {
+        self.plans.lock().unwrap().push(description());
+    }
+
     fn planned(&self, group: &Group, plan: &Plan) {
         self.plans.lock().unwrap().extend(group.describe(plan).into_iter().flatten());
     }
@@ -46,18 +50,17 @@ pub fn run(script: &str, options: Options) -> Record {
 }
 
 pub fn run_forced(script: &str, options: Options, force: Force) -> Record {
+    run_on(&Resources { force, ..Resources::new(Store::new(4 << 30, std::env::temp_dir())) }, script, options)
+}
+
+pub fn run_on(resources: &Resources, script: &str, options: Options) -> Record {
     let mut compiler = Compiler::new(Arc::new(Disk), options);
     let lowered = compiler.lower("test", script.into()).unwrap_or_else(|errors| panic!("{errors:?} in\n{script}"));
     let optimized = compiler.optimize(lowered.program);
     let (executable, recorder) = (compiler.assemble(&optimized), Recorder::default());
-    let failure = Run::new(
-        &Mutex::new(compiler),
-        &Resources { force, ..Resources::new(Store::new(4 << 30, std::env::temp_dir())) },
-        Settings::default(),
-        &recorder,
-    )
-    .execute(&executable, Some(1), &mut Vec::new())
-    .err();
+    let failure = Run::new(&Mutex::new(compiler), resources, Settings::default(), &recorder)
+        .execute(&executable, Some(1), &mut Vec::new())
+        .err();
     let rules = optimized.rewrites.iter().map(|rewrite| rewrite.rule.to_owned());
     Record {
         printed: recorder.printed.into_inner().unwrap(),

@@ -16,4 +16,5 @@ mod reuse;
 mod rewrites;
 mod sessions;
 mod shell;
+mod spark;
 mod values;

@@ -52,7 +52,7 @@ fn disagreement(seed: u64) -> Option<String> {
 }
 
 /// Unused work may be dropped with its failure, so the optimized run may get further, but never less far.
-fn compare(script: &str, plain: &Record, optimized: &Record) -> Option<String> {
+pub fn compare(script: &str, plain: &Record, optimized: &Record) -> Option<String> {
     let Some(failure) = &plain.failure else {
         let failure = optimized
             .failure

@@ -53,6 +53,13 @@ pub fn read_records<const N: usize>(
     Ok(())
 }
 
+/// From the start of a matrix's file, the length of its header, and the bytes before which it can be split.
+pub fn header_and_mark(start: &[u8]) -> Result<(u64, Vec<u8>)> {
+    let mut rest = start;
+    let (_, marker) = read_header(&mut Fields::new(&mut rest), &MATRIX)?;
+    Ok(((start.len() - rest.len()) as u64, [&SYNC_ESCAPE.to_be_bytes()[..], &marker].concat()))
+}
+
 /// Gives false for a sync marker.
 fn read_record<const N: usize>(
     reader: &mut impl BufRead,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ferrodml_kernels::{Result, Shape, bail, error};
+use ferrodml_kernels::{Matrix, Result, Shape, bail, error};
 
 use super::container::read_records;
 use super::fields::Fields;
@@ -19,17 +19,11 @@ pub fn read_matrix(source: Source, options: &ReadOptions, context: Context) -> R
     let mut cells = Cells::new(context, shape, options.nnz.unwrap_or(usize::MAX).min(source.bytes() / 12))?;
     let (mut seen, mut claim) = (HashSet::new(), Claim::new(context.pool));
     let mut read_block = |[down, across]: [i64; 2], fields: &mut Fields| {
-        let place =
-            |number: i64, blocks: usize| usize::try_from(number).ok()?.checked_sub(1).filter(|&at| at < blocks.max(1));
-        let Some((block_row, block_col)) = place(down, grid.rows).zip(place(across, grid.cols)) else {
-            bail!(File, "block ({down}, {across}) lies outside a {shape} matrix in blocks of {size}");
-        };
-        if !seen.insert((block_row as u32, block_col as u32)) {
+        let ([top, left], shape) = locate([down, across], shape, size)?;
+        if !seen.insert((top as u32, left as u32)) {
             bail!(File, "block ({down}, {across}) occurs twice");
         }
         claim.cover(16 * seen.len())?;
-        let (top, left) = (block_row * size, block_col * size);
-        let shape = Shape::new(size.min(shape.rows - top), size.min(shape.cols - left));
         Block { top, left, shape, cells: &mut cells }
             .read(fields)
             .map_err(|error| error.within(format_args!("block ({down}, {across})")))
@@ -49,6 +43,38 @@ pub fn read_matrix(source: Source, options: &ReadOptions, context: Context) -> R
         );
     }
     Ok(matrix)
+}
+
+/// Gives `visit` each block, with the row and column of its corner.
+pub fn read_blocks(
+    source: Source,
+    options: &ReadOptions,
+    context: Context,
+    mut visit: impl FnMut([usize; 2], Matrix) -> Result<()>,
+) -> Result<()> {
+    let whole = options.required_shape(Format::Binary)?;
+    let size = block_size(options.rows_in_block, options.cols_in_block)?.unwrap_or(DEFAULT_BLOCK_SIZE);
+    let share = |count: usize, part: Shape| (count as f64 * part.cells() as f64 / whole.cells() as f64) as usize;
+    let mut read_block = |[down, across]: [i64; 2], fields: &mut Fields| {
+        let (corner, shape) = locate([down, across], whole, size)?;
+        let mut cells = Cells::new(context, shape, options.nnz.map_or(0, |count| share(count, shape)))?;
+        let read = Block { top: 0, left: 0, shape, cells: &mut cells }.read(fields);
+        read.map_err(|error| error.within(format_args!("block ({down}, {across})")))?;
+        let Data::Matrix(block) = cells.finish()? else { unreachable!("a block is read into memory") };
+        visit(corner, block)
+    };
+    source.for_each_part(|input| read_records(input, &MATRIX, context, &mut read_block))
+}
+
+/// The corner and the shape of the block that has this key.
+fn locate([down, across]: [i64; 2], shape: Shape, size: usize) -> Result<([usize; 2], Shape)> {
+    let place = |number: i64, extent: usize| {
+        usize::try_from(number).ok()?.checked_sub(1).filter(|&at| at < extent.div_ceil(size).max(1)).map(|at| at * size)
+    };
+    let Some((top, left)) = place(down, shape.rows).zip(place(across, shape.cols)) else {
+        bail!(File, "block ({down}, {across}) lies outside a {shape} matrix in blocks of {size}");
+    };
+    Ok(([top, left], Shape::new(size.min(shape.rows - top), size.min(shape.cols - left))))
 }
 
 struct Block<'a, 'p> {

@@ -35,9 +35,14 @@ enum Job {
 }
 
 pub fn write_matrix(matrix: View, options: &WriteOptions, out: &mut Output) -> Result<()> {
+    write_strips(matrix, 0, options, out)
+}
+
+/// Writes the rows of a larger matrix that follow `above` strips of it.
+pub fn write_strips(matrix: View, above: usize, options: &WriteOptions, out: &mut Output) -> Result<()> {
     block_size(Some(options.block_size), None)?;
     let (shape, compress) = (matrix.shape(), options.compress);
-    let blocks = Blocks { matrix, shape, size: options.block_size, compress, context: out.context };
+    let blocks = Blocks { matrix, above, shape, size: options.block_size, compress, context: out.context };
     if shape.cells() == 0 {
         return write_records(&MATRIX, compress, out, out.cut(1, 0), |_, records| {
             blocks.push_entries(0, 0, &[], records)
@@ -61,6 +66,7 @@ pub fn write_matrix(matrix: View, options: &WriteOptions, out: &mut Output) -> R
 
 struct Blocks<'a> {
     matrix: View<'a>,
+    above: usize,
     shape: Shape,
     size: usize,
     compress: bool,
@@ -153,7 +159,7 @@ impl Blocks<'_> {
             return Ok(());
         }
         if choose_kind(shape, nonzeros) == kind::DENSE {
-            return records.push(&[down + 1, across + 1], |out| {
+            return records.push(&[self.above + down + 1, across + 1], |out| {
                 put_head(out, shape, kind::DENSE);
                 out.reserve(shape.bytes(None));
                 for_each_run(&mut |cells| {
@@ -176,7 +182,7 @@ impl Blocks<'_> {
 
     /// `entries` are in row order.
     fn push_entries(&self, down: usize, across: usize, entries: &[Entry], records: &mut Records) -> Result<()> {
-        records.push(&[down + 1, across + 1], |out| self.encode_entries(down, across, entries, out))
+        records.push(&[self.above + down + 1, across + 1], |out| self.encode_entries(down, across, entries, out))
     }
 
     fn encode_entries(&self, down: usize, across: usize, mut entries: &[Entry], out: &mut Vec<u8>) -> Result<()> {

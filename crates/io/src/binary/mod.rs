@@ -8,12 +8,13 @@ mod matrix_reader;
 mod matrix_writer;
 
 use container::Classes;
+pub use container::header_and_mark;
 use ferrodml_frames::ColumnType;
 use ferrodml_kernels::Shape;
 pub use frame_reader::read_frame;
 pub use frame_writer::write_frame;
-pub use matrix_reader::read_matrix;
-pub use matrix_writer::write_matrix;
+pub use matrix_reader::{read_blocks, read_matrix};
+pub use matrix_writer::{write_matrix, write_strips};
 
 const MATRIX: Classes = Classes {
     key: "org.apache.sysds.runtime.matrix.data.MatrixIndexes",

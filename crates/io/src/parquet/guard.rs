@@ -62,13 +62,18 @@ impl SharedFile {
         Ok(bytes)
     }
 
-    pub fn metadata(&self) -> Result<ParquetMetaData> {
+    /// Where the footer is, as the last eight bytes tell.
+    pub fn footer(&self) -> Result<std::ops::Range<u64>> {
         let not_parquet = || error!(File, "the file does not end as a Parquet file does: it is cut short, or is none");
         let end = self.len.checked_sub(8).ok_or_else(not_parquet)?;
         let tail = self.read_at(end, 8)?;
         let len = tail.strip_suffix(MAGIC).and_then(<[u8]>::first_chunk).ok_or_else(not_parquet)?;
-        let len = u32::from_le_bytes(*len);
-        let footer = self.read_at(end.checked_sub(len.into()).ok_or_else(not_parquet)?, len as usize)?;
+        Ok(end.checked_sub(u32::from_le_bytes(*len).into()).ok_or_else(not_parquet)?..end)
+    }
+
+    pub fn metadata(&self) -> Result<ParquetMetaData> {
+        let place = self.footer()?;
+        let footer = self.read_at(place.start, (place.end - place.start) as usize)?;
         let mut groups = 0;
         visit_integers(&mut &footer[..], &mut |path, value| {
             groups += usize::from(path == CHILDREN_FIELD && value > 0)

@@ -8,7 +8,7 @@ mod writer;
 
 use ferrodml_kernels::{Error, error};
 use parquet::errors::ParquetError;
-pub use reader::{read_frame, read_matrix};
+pub use reader::{read_frame, read_groups, read_matrix};
 pub use writer::{write_frame, write_matrix};
 
 fn to_parquet(error: Error) -> ParquetError {

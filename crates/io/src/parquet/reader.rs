@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ferrodml_frames::{Cell, ColumnBuilder, ColumnType, Frame};
 use ferrodml_kernels::parallel::{TASK_CELLS, map_ranges};
-use ferrodml_kernels::{ErrorKind, Pool, Result, Shape, bail, error};
+use ferrodml_kernels::{ErrorKind, Matrix, Pool, Result, Shape, bail, error};
 use parquet::file::metadata::ParquetMetaData;
 
 use super::guard::SharedFile;
@@ -68,36 +68,43 @@ pub fn read_matrix(source: Source, options: &ReadOptions, context: Context) -> R
             bail!(File, "the file changed while it was read");
         }
         for (group, &rows) in part.group_rows.iter().enumerate() {
-            let fitting = context.allowance() / Shape::new(rows, 2).bytes(None).max(1);
-            let band = (shape.cols / 4).min(fitting).clamp(1, BAND_COLUMNS);
-            for left in (0..shape.cols).step_by(band) {
-                (context.check_cancelled)()?;
-                if band == 1 {
-                    // Not even one column of the group need fit in memory.
-                    let mut row = top;
-                    part.read_numbers(group, left, |number| {
-                        row += 1;
-                        cells.put_run(row - 1, left, std::iter::once(number))
-                    })?;
-                    continue;
-                }
-                let columns = map_columns(left..shape.cols.min(left + band), rows, |col| {
-                    let (room, mut numbers) = (pool.reserve::<f64>(rows)?, Vec::with_capacity(rows));
-                    part.read_numbers(group, col, |number| {
-                        numbers.push(number);
-                        Ok(())
-                    })?;
-                    Ok((numbers, room))
-                })?;
-                for row in 0..rows {
-                    cells.put_run(top + row, left, columns.iter().map(|(numbers, _)| numbers[row]))?;
-                }
-            }
+            part.read_group(group, top, &mut cells, context)?;
             top += rows;
         }
         Ok(())
     })?;
     cells.finish()
+}
+
+/// The row groups that start in `range`. The file has holes, which `fetch` fills before they are read.
+pub fn read_groups(
+    input: Input,
+    range: &std::ops::Range<u64>,
+    fetch: &dyn Fn(std::ops::Range<u64>) -> Result<()>,
+    context: Context,
+) -> Result<Matrix> {
+    let (file, len) = input.into_seekable(Format::Parquet)?;
+    let file = SharedFile::new(file, len, context.pool);
+    fetch(len.saturating_sub(8)..len).and_then(|()| fetch(file.footer()?))?;
+    let (part, mut groups) = (Part::of(file)?, Vec::new());
+    // Shares of the rows, unlike places in the file, are sure to be in order and in range.
+    let (total, mut above) = (part.group_rows.iter().sum::<usize>().max(1), 0);
+    for (group, &rows) in part.group_rows.iter().enumerate() {
+        groups.extend(range.contains(&((above as u128 * u128::from(len) / total as u128) as u64)).then_some(group));
+        above += rows;
+    }
+    let shape = Shape::new(groups.iter().map(|&group| part.group_rows[group]).sum(), part.columns.len()).checked()?;
+    let (mut cells, mut top) = (Cells::new(context, shape, (range.end - range.start) as usize / 16)?, 0);
+    for group in groups {
+        for chunk in part.metadata.row_group(group).columns() {
+            let (start, len) = contained(|| Ok(chunk.byte_range()))?;
+            fetch(start..start.saturating_add(len))?;
+        }
+        part.read_group(group, top, &mut cells, context)?;
+        top += part.group_rows[group];
+    }
+    let Data::Matrix(rows) = cells.finish()? else { unreachable!("a split is read into memory") };
+    Ok(rows)
 }
 
 /// The results of `read` for columns of `rows` cells each, in parallel if that is worth it.
@@ -120,7 +127,10 @@ struct Part {
 impl Part {
     fn open(input: Input, pool: &Pool) -> Result<Self> {
         let (file, len) = input.into_seekable(Format::Parquet)?;
-        let file = SharedFile::new(file, len, pool);
+        Self::of(SharedFile::new(file, len, pool))
+    }
+
+    fn of(file: SharedFile) -> Result<Self> {
         let metadata = contained(|| file.metadata())?;
         let columns = metadata.file_metadata().schema_descr().columns().iter();
         let columns = columns.map(|column| Ok((column.name().into(), column_type(column)?))).collect::<Result<_>>()?;
@@ -132,6 +142,37 @@ impl Part {
             }
             _ => bail!(File, "the row groups do not add up to the {total} rows that the footer announces"),
         }
+    }
+
+    /// Puts the rows of a group into `cells`, from `top` on.
+    fn read_group(&self, group: usize, top: usize, cells: &mut Cells, context: Context) -> Result<()> {
+        let (pool, rows, cols) = (context.pool, self.group_rows[group], self.columns.len());
+        let fitting = context.allowance() / Shape::new(rows, 2).bytes(None).max(1);
+        let band = (cols / 4).min(fitting).clamp(1, BAND_COLUMNS);
+        for left in (0..cols).step_by(band) {
+            (context.check_cancelled)()?;
+            if band == 1 {
+                // Not even one column of the group need fit in memory.
+                let mut row = top;
+                self.read_numbers(group, left, |number| {
+                    row += 1;
+                    cells.put_run(row - 1, left, std::iter::once(number))
+                })?;
+                continue;
+            }
+            let columns = map_columns(left..cols.min(left + band), rows, |col| {
+                let (room, mut numbers) = (pool.reserve::<f64>(rows)?, Vec::with_capacity(rows));
+                self.read_numbers(group, col, |number| {
+                    numbers.push(number);
+                    Ok(())
+                })?;
+                Ok((numbers, room))
+            })?;
+            for row in 0..rows {
+                cells.put_run(top + row, left, columns.iter().map(|(numbers, _)| numbers[row]))?;
+            }
+        }
+        Ok(())
     }
 
     fn check_columns(&self, first: &[(Arc<str>, ColumnType)]) -> Result<()> {

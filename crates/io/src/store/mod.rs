@@ -29,6 +29,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 pub use lineage::{LINEAGE_MARK, lineage_folder};
+pub use ownership::is_output;
 pub use snapshot::{Content, Snapshot};
 pub use staging::Staging;
 pub use target::{Target, local_path};

@@ -51,6 +51,11 @@ fn find_foreign(path: &Path, mtd: &Path, depth: usize) -> Result<Option<PathBuf>
     Ok(None)
 }
 
+/// Whether a file of this name belongs in the folder of a stored matrix.
+pub fn is_output(name: &str) -> bool {
+    name == "_SUCCESS" || is_checksum(name) || is_part(name)
+}
+
 fn is_checksum(name: &str) -> bool {
     name.starts_with('.') && name.ends_with(".crc")
 }

@@ -7,7 +7,9 @@ use ferrodml_frames::json::Json;
 use ferrodml_io::{Context, DEEPEST_LIST, Data, DataType, Format, Overflow, ReadOptions, ValueType, WriteOptions};
 use ferrodml_kernels::{Pool, Result, Shape, bail};
 
-use crate::{Access, Builtin, Call, Effects, Facts, List, Param, Results, Signature, Size, Store, Type, Value, one};
+use crate::{
+    Access, Builtin, Call, Effects, Facts, Host, List, Param, Results, Signature, Size, Store, Type, Value, one,
+};
 
 /// The pool does not count a smaller value, so a handle on it would free nothing.
 const LEAST_HELD_BYTES: usize = 32 << 10;
@@ -115,7 +117,19 @@ fn read_facts(args: &[Facts]) -> Facts {
     Facts { rows: rows.as_size(), cols, ..Facts::of_type(types) }
 }
 
-fn read(call: &mut Call) -> Result<Results> {
+/// The path and options of a `read`, for a back end that does it itself.
+pub fn read_arguments(host: &dyn Host, args: &mut [Value]) -> Result<(String, ReadOptions)> {
+    let call = Call::new(&BUILTINS[0].signature, host, args, &[], 1);
+    Ok((call.text(0)?.into(), read_options(&call)?))
+}
+
+/// As [`read_arguments`], for a `write`.
+pub fn write_arguments(host: &dyn Host, args: &mut [Value]) -> Result<(String, WriteOptions)> {
+    let call = Call::new(&BUILTINS[1].signature, host, args, &[], 0);
+    Ok((call.text(1)?.into(), write_options(&call)?))
+}
+
+fn read_options(call: &Call) -> Result<ReadOptions> {
     let mut options = ReadOptions::default();
     for (position, param) in READ_PARAMS.iter().enumerate().skip(1).filter(|&(position, _)| call.is_given(position)) {
         let setting = match &call.args[position] {
@@ -124,15 +138,19 @@ fn read(call: &mut Call) -> Result<Results> {
         };
         options.set(param.name, &setting.ok_or_else(|| call.mismatch(position, "a scalar"))?)?;
     }
-    let path = Path::new(call.text(0)?);
+    Ok(options)
+}
+
+fn read(call: &mut Call) -> Result<Results> {
+    let (options, path) = (read_options(call)?, Path::new(call.text(0)?));
     let data = with_context(call, |context| ferrodml_io::read(path, &options, context))?;
     Ok(one(to_value(data, call.host.overflow().map(|(store, _)| store))))
 }
 
-fn write(call: &mut Call) -> Result<Results> {
+fn write_options(call: &Call) -> Result<WriteOptions> {
     let settings = call.host.settings();
     let block_size = ferrodml_io::block_size(call.optional(8, Call::size)?, call.optional(9, Call::size)?)?;
-    let options = WriteOptions {
+    Ok(WriteOptions {
         format: call.optional(2, Call::text)?.map(str::parse).transpose()?,
         header: call.flag(3)?,
         sep: call.text(4)?.into(),
@@ -142,8 +160,11 @@ fn write(call: &mut Call) -> Result<Results> {
         block_size: block_size.unwrap_or(settings.block_size),
         compress: settings.compress_binary,
         lineage: call.host.lineage_to_store(),
-    };
-    let path = Path::new(call.text(1)?);
+    })
+}
+
+fn write(call: &mut Call) -> Result<Results> {
+    let (options, path) = (write_options(call)?, Path::new(call.text(1)?));
     make_room_to_write(&call.args[0], &options, call.pool);
     let data = to_data(&call.args[0], call.pool, 0)?;
     with_context(call, |context| ferrodml_io::write(&data, path, &options, context))?;

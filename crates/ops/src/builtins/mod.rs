@@ -26,6 +26,7 @@ mod tensors;
 mod transforms;
 mod trees;
 
+pub use files::{read_arguments, write_arguments};
 pub use product_diagonal::PRODUCT_DIAGONAL;
 
 pub use lists::RESULT_LIST;

@@ -44,8 +44,8 @@ pub(super) struct OrderedSums {
 }
 
 impl OrderedSums {
-    pub fn new(originals: &[Value]) -> Self {
-        Self { totals: Some(originals.to_vec()), next_task: 0, waiting: BTreeMap::new() }
+    pub fn new(originals: &[Value], first_task: u64) -> Self {
+        Self { totals: Some(originals.to_vec()), next_task: first_task, waiting: BTreeMap::new() }
     }
 
     /// The lock is not held while adding: a thread that waits in a kernel may be handed another worker.

@@ -2,6 +2,7 @@
 
 mod echo;
 mod merge;
+pub mod remote;
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -66,26 +67,38 @@ impl ParFor<'_> {
     ///
     /// If the workers together need more memory than there is, the loop starts again with half as many.
     pub fn run(&self, values: &mut Vec<Value>) -> Outcome {
+        if let Some(results) = self.run_elsewhere(values)? {
+            *values = results;
+            return Ok(());
+        }
         let originals = values.split_off(3);
         let (range, printed) = (Range::from_values(values), Printed::default());
         let mut workers = range.rounds.min(rayon::current_num_threads() as u64) as usize;
         loop {
-            match self.run_on(workers, range, &originals, &printed) {
+            match self.run_on(workers, range, 0..MOST_TASKS, &originals, &printed) {
                 Err(failure) if failure.error.kind() == ErrorKind::Memory && workers > 1 => workers /= 2,
                 outcome => return outcome.map(|results| *values = results),
             }
         }
     }
 
-    fn run_on(&self, workers: usize, range: Range, originals: &[Value], printed: &Printed) -> Outcome<Vec<Value>> {
+    fn run_on(
+        &self,
+        workers: usize,
+        range: Range,
+        tasks: std::ops::Range<u64>,
+        originals: &[Value],
+        printed: &Printed,
+    ) -> Outcome<Vec<Value>> {
+        let task_rounds = range.rounds.div_ceil(MOST_TASKS);
         let team = Team {
             range,
-            task_rounds: range.rounds.div_ceil(MOST_TASKS),
+            task_rounds,
             originals,
-            next_task: 0.into(),
-            sums: OrderedSums::new(originals).into(),
+            next_task: tasks.start.into(),
+            sums: OrderedSums::new(originals, tasks.start).into(),
             failure: None.into(),
-            end: range.rounds.into(),
+            end: range.rounds.min(tasks.end.saturating_mul(task_rounds)).into(),
             has_drawn: false.into(),
             workers,
             remaining: workers.into(),

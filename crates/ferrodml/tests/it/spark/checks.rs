@@ -1,0 +1,126 @@
+//! What must hold on any cluster that is forced to use tiny blocks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ferrodml_compiler::{Level, Options, Pass};
+use ferrodml_kernels::ErrorKind;
+
+use super::{Cluster, scripts};
+use crate::cases::{directive, entries};
+use crate::command::repository;
+use crate::engine::{at_level, run, run_on};
+use crate::generator;
+use crate::printed::difference;
+use crate::random_programs::compare;
+
+/// Runs the script after the prelude, on Spark and without. Gives the log of the former.
+#[track_caller]
+pub fn agrees(cluster: &Cluster, script: &str) -> Vec<String> {
+    let (script, jobs) = (format!("{}{script}", scripts::PRELUDE), cluster.jobs());
+    let local = run(&script, Options::default());
+    assert!(local.failure.is_none(), "{:?}", local.failure);
+    let spread = cluster.run(&script);
+    assert_eq!(difference(&local.printed, &spread.printed, 1e-9), None, "{:?} in {script}", spread.failure);
+    assert!(cluster.jobs() > jobs, "no job ran for {script}");
+    spread.log
+}
+
+pub fn operators(cluster: &Cluster) {
+    scripts::EXPRESSIONS.iter().for_each(|expression| _ = agrees(cluster, &format!("print(digest({expression}))")));
+    agrees(cluster, scripts::ASSIGNMENTS);
+    assert_eq!(cluster.statistic("collected for"), "");
+}
+
+pub fn long_lineages(cluster: &Cluster) {
+    agrees(cluster, scripts::LONG_LOOP);
+    assert!(!cluster.statistic("Spark jobs").ends_with(" 0 checkpoints"));
+}
+
+pub fn parfor(cluster: &Cluster) {
+    let log = agrees(cluster, scripts::PARFOR);
+    assert!(log.iter().any(|line| line.starts_with("`parfor` runs on Spark")), "{log:?}");
+    let jobs = cluster.jobs();
+    let (local, remote) = (run(scripts::FAILING_PARFOR, Options::default()), cluster.run(scripts::FAILING_PARFOR));
+    let (wanted, got) = (local.failure.unwrap(), remote.failure.unwrap());
+    assert_eq!((got.error, got.span, got.stack), (wanted.error, wanted.span, wanted.stack));
+    assert_eq!((&*remote.printed, cluster.jobs()), ("1\n2\n3\n4\n", jobs + 1));
+}
+
+/// Every `step`th of the cases in `tests/cases/matrix`, or in the folder that MATRIX_CASES names.
+pub fn matrix_cases(cluster: &Cluster, step: usize) {
+    let folder = std::env::var_os("MATRIX_CASES").map_or(repository().join("tests/cases/matrix"), PathBuf::from);
+    let mut cases = entries(&folder);
+    cases.retain(|path| path.extension().is_some_and(|ending| ending == "dml"));
+    cases.sort();
+    let fault = |case: &PathBuf| {
+        let text = fs::read_to_string(case).unwrap();
+        let fault = if directive(&text, "expect") == Some("error") {
+            let is_refused = ferrodml::Engine::new().compile(ferrodml::Source::text(&text)).is_err();
+            let fails = || cluster.run(&text).failure.is_some_and(|failure| failure.error.kind() != ErrorKind::Cluster);
+            (!is_refused && !fails()).then(|| "wanted an error of the script".into())
+        } else {
+            let (record, wanted) = (cluster.run(&text), fs::read_to_string(case.with_extension("out")).unwrap());
+            let tolerance = directive(&text, "tolerance").map_or(1e-9, |text| text.parse().unwrap());
+            record.failure.map(|failure| failure.error.to_string()).or(difference(&wanted, &record.printed, tolerance))
+        };
+        fault.map(|fault| format!("{}: {fault}", case.display()))
+    };
+    let faults: Vec<_> = cases.iter().step_by(step).filter_map(fault).collect();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    println!(
+        "{} cases, {} jobs; collected for {}",
+        cases.len().div_ceil(step),
+        cluster.jobs(),
+        cluster.statistic("collected for")
+    );
+}
+
+pub fn random_programs(cluster: &Cluster, count: u64) {
+    for seed in 0..std::env::var("PROGRAMS").map_or(count, |count| count.parse().unwrap()) {
+        let program = generator::program(seed);
+        // The language lets this pass skip a NaN where a sparse factor is zero.
+        let disabled = program.has_nan.then_some(Pass::Sampling).into_iter().collect();
+        let options = Options { plans_tiny_work: seed % 4 > 0, disabled, ..Options::default() };
+        let (plain, spread) = (run(&program.text, at_level(Level::Plain)), run_on(&cluster.0, &program.text, options));
+        assert_eq!(compare(&program.text, &plain, &spread), None, "seed {seed}:\n{}", program.text);
+    }
+}
+
+/// Spark reaches `folder` by the path `seen`.
+pub fn files(cluster: &Cluster, folder: &Path, seen: &str) {
+    let digest =
+        |run: &dyn Fn(&str) -> String, matrix: &str| run(&format!("{}print(digest({matrix}))", scripts::PRELUDE));
+    let local = |script: &str| {
+        let record = run(script, Options::default());
+        assert!(record.failure.is_none(), "{:?}", record.failure);
+        record.printed
+    };
+    let formats = [("csv", ", header=TRUE, sep=\";\""), ("parquet", ""), ("binary", ", rows_in_block=4")];
+    for ((format, options), matrix) in formats.into_iter().zip(["X", "W", "S"]) {
+        let wanted = digest(&local, matrix);
+        let write = |path: &str| format!("{}write({matrix}, {path:?}, format={format:?}{options})", scripts::PRELUDE);
+        let (here, there) = (folder.join(format).display().to_string(), format!("{seen}/{format}"));
+        let reads_back = || {
+            assert_eq!(difference(&wanted, &digest(&local, &format!("read({here:?})")), 1e-12), None, "{format}");
+            let got = digest(&|script| cluster.printed(script), &format!("read({there:?})"));
+            assert_eq!(difference(&wanted, &got, 1e-12), None, "{format}");
+        };
+        local(&write(&here));
+        reads_back();
+        cluster.printed(&write(&there));
+        assert!(entries(here.as_ref()).len() > 2, "{format}");
+        reads_back();
+    }
+    assert!(entries(folder).iter().all(|entry| !entry.to_string_lossy().contains("ferrodml-")));
+
+    fs::write(folder.join("bad.csv"), "1,2\n".repeat(200) + "3,x\n").unwrap();
+    let script = format!("x = 1\nprint(sum(read(\"{seen}/bad.csv\")))");
+    let failure = cluster.run(&script).failure.unwrap();
+    assert!(failure.error.kind() == ErrorKind::File && failure.error.message().contains("cell 2"), "{failure:?}");
+    assert!(script[failure.span.range()].starts_with("read("));
+
+    fs::create_dir(folder.join("own")).and_then(|()| fs::write(folder.join("own/notes"), "")).unwrap();
+    let failure = cluster.run(&format!("write(seq(1, 9), \"{seen}/own\", format=\"csv\")")).failure.unwrap();
+    assert!(failure.error.message().contains("no part of an earlier output") && folder.join("own/notes").exists());
+}

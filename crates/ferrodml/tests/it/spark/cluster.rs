@@ -1,0 +1,168 @@
+//! Real executor processes on the loopback interface. A cluster takes long to start, so each test asks much of its own.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+use std::{fs, thread};
+
+use ferrodml_compiler::Options;
+use ferrodml_kernels::{ErrorKind, Matrix, Result, Shape};
+use ferrodml_ops::{Results, Value};
+use ferrodml_runtime::remote::Offer;
+use ferrodml_runtime::{Backend, Request, Work};
+use ferrodml_spark::Spark;
+
+use super::{Cluster, TINY, checks, scripts, settings};
+use crate::cases::entries;
+use crate::command::{Ended, command, run_script};
+use crate::engine::run;
+use crate::printed::difference;
+
+const MASTER: &str = "local-cluster[2,1,2048]";
+/// The other tests keep the cores busy.
+const PATIENCE: (&str, &str) = ("spark.ferrodml.timeoutSeconds", "600");
+
+fn has_spark() -> bool {
+    let has_spark = std::env::var_os("SPARK_HOME").is_some();
+    if !has_spark {
+        // Unlike `eprintln!`, this shows for a test that passes.
+        _ = writeln!(std::io::stderr(), "skipped {}: SPARK_HOME is not set", thread::current().name().unwrap());
+    }
+    has_spark
+}
+
+/// Gives a fused pass a factor that is too short, as a fault in the planner might, if that factor is all 13.
+struct Faulty(Spark);
+
+impl Backend for Faulty {
+    fn run(&self, request: &Request, args: &mut [Value]) -> Result<Option<Results>> {
+        for arg in args.iter_mut().filter(|_| matches!(request.work, Work::Block(_))) {
+            if matches!(arg, Value::Matrix(factor) if factor.stored() == [13.0; 3]) {
+                *arg = Matrix::zeros(request.store().pool(), Shape::new(2, 0))?.into();
+            }
+        }
+        self.0.run(request, args)
+    }
+
+    fn run_parfor(&self, offer: &Offer) -> Result<bool> {
+        self.0.run_parfor(offer)
+    }
+
+    fn statistics(&self) -> Vec<(&'static str, String)> {
+        self.0.statistics()
+    }
+}
+
+/// `MATRIX_STEP=1 PROGRAMS=100` is the long run.
+#[test]
+fn tiny_blocks_give_the_local_results() {
+    if !has_spark() {
+        return;
+    }
+    let [temporary, shared, mounted] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let mount = format!("file://{}", mounted.path().display());
+    let own = [
+        PATIENCE,
+        ("spark.ferrodml.library", env!("CARGO_BIN_EXE_ferrodml")),
+        ("spark.hadoop.fs.viewfs.mounttable.test.link./data", &mount),
+    ];
+    let spark = Spark::new(settings(MASTER, true, &[TINY, &own].concat()), temporary.path().into());
+    let cluster = Cluster::new(Faulty(spark), 1 << 30);
+    checks::operators(&cluster);
+    checks::long_lineages(&cluster);
+    checks::parfor(&cluster);
+    checks::files(&cluster, shared.path(), shared.path().to_str().unwrap());
+    checks::files(&cluster, mounted.path(), "viewfs://test/data");
+
+    let script = "print(sum(exp(rand(rows=4, cols=3) %*% matrix(\"13 13 13\", 3, 1))))";
+    let panic = crate::engine::run_on(&cluster.0, script, Options { plans_tiny_work: true, ..Options::default() });
+    let error = panic.failure.unwrap().error;
+    assert!(
+        error.kind() == ErrorKind::Cluster && error.message().starts_with("internal error on an executor"),
+        "{error}"
+    );
+
+    checks::matrix_cases(&cluster, std::env::var("MATRIX_STEP").map_or(25, |step| step.parse().unwrap()));
+    checks::random_programs(&cluster, 3);
+    assert_eq!(executors(temporary.path()).len(), 2);
+    drop(cluster);
+    assert_nothing_is_left(temporary.path());
+}
+
+#[test]
+fn training_survives_a_killed_executor_and_an_interrupt_leaves_nothing() {
+    if !has_spark() {
+        return;
+    }
+    let temporary = tempfile::tempdir().unwrap();
+    let script = format!("{}\nwhile (sum(X^2) > 0) X = -X", scripts::TRAINING);
+    let mut process = command()
+        .args(["-s", &script, "--spark", MASTER, "--memory", "4M", "--spark-conf", &[PATIENCE.0, PATIENCE.1].join("=")])
+        .arg("--temp-dir")
+        .arg(temporary.path())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let wanted = run(scripts::TRAINING, Options::default()).printed;
+    let (mut lines, mut got) = (BufReader::new(process.stdout.take().unwrap()).lines(), String::new());
+    for line in lines.by_ref().take(wanted.lines().count()).map(|line| line.unwrap()) {
+        if line.starts_with("lmCG") {
+            signal("-KILL", &executors(temporary.path())[0]);
+        }
+        got += &(line + "\n");
+    }
+    signal("-INT", &process.id().to_string());
+    assert!(!process.wait().unwrap().success());
+    assert_eq!(difference(&wanted, &got, 1e-7), None);
+    assert_nothing_is_left(temporary.path());
+}
+
+#[test]
+fn an_unreachable_master_is_named() {
+    if has_spark() {
+        let master = format!("spark://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+        let ended = run_script("print(sum(rand(rows=9, cols=9)))", &["--spark", &master, "-exec", "spark"]);
+        ended.assert_says(1, &["cannot reach the Spark master", &master, "main.dml:1"]);
+    }
+}
+
+#[test]
+fn spark_is_looked_for_only_when_it_is_needed_and_allowed() {
+    let run = |flags: &[&str]| {
+        let script = ["-s", "print(sum(seq(1, 1e6)))", "--spark", "local"];
+        Ended::from(command().env("SPARK_HOME", "/no/spark").args(script).args(flags).output().unwrap())
+    };
+    assert_eq!(run(&[]).printed(), run(&["--memory", "2M", "-exec", "singlenode"]).printed());
+    for flags in [["--memory", "2M"], ["-exec", "spark"]] {
+        run(&flags).assert_says(1, &["SPARK_HOME: /no/spark is no installation of Spark"]);
+    }
+    run(&["--spark-conf", "memory"]).assert_says(2, &["KEY=VALUE"]);
+    run(&["--spark-conf", "spark.ferrodml.blockRows=0"]).assert_says(2, &["spark.ferrodml.blockRows must be"]);
+}
+
+fn signal(name: &str, process: &str) {
+    assert!(Command::new("sh").args(["-c", "kill \"$@\"", "sh", name, process]).status().unwrap().success());
+}
+
+/// The ids and command lines of the processes that name a test's own folder.
+fn processes(folder: &Path) -> Vec<(String, String)> {
+    let process = |path: std::path::PathBuf| {
+        let words = String::from_utf8_lossy(&fs::read(path.join("cmdline")).ok()?).into_owned();
+        words.contains(folder.to_str()?).then_some((path.file_name()?.to_str()?.into(), words))
+    };
+    entries("/proc".as_ref()).into_iter().filter_map(process).collect()
+}
+
+fn executors(folder: &Path) -> Vec<String> {
+    processes(folder).into_iter().filter(|(_, words)| words.contains("ExecutorBackend")).map(|(id, _)| id).collect()
+}
+
+fn assert_nothing_is_left(folder: &Path) {
+    let is_clean = |_: &u32| {
+        thread::sleep(Duration::from_millis(100));
+        processes(folder).is_empty() && entries(folder).is_empty()
+    };
+    assert!((0..600).any(|round| is_clean(&round)), "{:?} {:?}", processes(folder), entries(folder));
+}

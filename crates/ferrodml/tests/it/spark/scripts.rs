@@ -1,0 +1,95 @@
+//! Scripts that reach each operator of the back end, and must print what they do without it.
+
+/// `digest` depends on each cell and its place, and collects nothing.
+pub const PRELUDE: &str = r#"
+    digest = function(matrix[double] M) return (string text) {
+      weighted = sum(sqrt(seq(1, nrow(M))) * (M %*% log(seq(2, ncol(M) + 1))))
+      text = nrow(M) + " x " + ncol(M) + ": " + weighted
+    }
+    X = rand(rows=11, cols=7, min=-1, seed=1)
+    W = rand(rows=7, cols=40, seed=2)
+    S = rand(rows=30, cols=40, sparsity=0.05, seed=3)
+    labels = round(rand(rows=11, cols=1, min=1, max=4, seed=4))
+"#;
+
+/// Each is the argument of a `digest`.
+pub const EXPRESSIONS: &[&str] = &[
+    "exp(X - rowMaxs(X)) / colSums(X^2) + colVars(X) * var(X)",
+    "t(X)",
+    "t(S) * 2",
+    "X %*% W",
+    "t(W) %*% W",
+    "S %*% t(W)",
+    "t(S) %*% S",
+    "t(W) %*% t(X)",
+    "t(X) %*% (X %*% W[, 1])",
+    "X[2:9, 3:5] + X[4:11, 1:3]",
+    "S[5:29, 2:40]",
+    "cbind(X, labels, X[, 1])",
+    "rbind(X, t(W), X[2, ], matrix(0, 0, 7))",
+    "rbind(S, W)",
+    "matrix(X, 7, 11)",
+    "matrix(W, 280, 1)",
+    "cumsum(X) + cummax(X) - cummin(X)",
+    "table(seq(1, 11), labels)",
+    "table(seq(1, 11), rowIndexMax(X), 11, 7)",
+    "table(labels, rowIndexMin(X), X[, 1])",
+    "table(labels * 20, labels * 9, 90, 30)",
+    "removeEmpty(target=S, margin=\"rows\")",
+    "removeEmpty(target=X, margin=\"rows\", select=labels > 2)",
+    "outer(labels, t(seq(1, 4)), \"==\")",
+    "replace(target=S, pattern=0, replacement=2)",
+    "rand(rows=5, cols=1100, pdf=\"normal\", seed=5)",
+];
+
+pub const ASSIGNMENTS: &str = "
+    X[2:8, 2:3] = t(W[1:2, 1:7])
+    X[11, 7] = 5
+    S[4:10, ] = W
+    print(digest(X) + digest(S) + as.scalar(X[3, 2]) + toString(S, rows=2, cols=3))
+";
+
+/// Each round reads the last one's matrix, so the lineage grows.
+pub const LONG_LOOP: &str = "
+    for (i in 1:20) X = X / sum(abs(X)) + i
+    for (i in 1:120) X = cos(X) + labels
+    print(digest(X))
+";
+
+pub const PARFOR: &str = "
+    scaled = function(matrix[double] M, int by) return (matrix[double] R) {
+      R = M
+      for (step in 1:by) R = R + M
+    }
+    R = matrix(0, 9, 7)
+    total = matrix(1, 7, 1)
+    parfor (i in 1:9, mode=REMOTE_SPARK) {
+      R[i, ] = scaled(X[i + 1, ], i) + rand(rows=1, cols=7)
+      total += t(X[i, ])
+    }
+    print(digest(R) + digest(total) + sum(rand(rows=1, cols=1)))
+";
+
+pub const FAILING_PARFOR: &str = "
+    check = function(int i) {
+      if (i > 3) stop(\"too far: \" + i)
+    }
+    parfor (i in 1:6, mode=REMOTE_SPARK) {
+      print(i)
+      check(i)
+    }
+";
+
+/// The matrix takes 16 MB.
+pub const TRAINING: &str = r#"
+    X = rand(rows=80000, cols=25, min=-1, seed=1)
+    score = X %*% rand(rows=25, cols=1, min=-1, seed=2)
+    print("made " + sum(score^2))
+    print("lmCG " + sum(lmCG(X, score + X[, 1]^2, icpt=1, maxi=4, verbose=FALSE)^2))
+    [C, Y] = kmeans(X, k=3, runs=1, max_iter=3, seed=3)
+    print("kmeans " + sum(C^2) + " " + sum(Y))
+    classes = 1 + (score > -1) + (score > 1)
+    print("multiLogReg " + sum(multiLogReg(X, classes, maxi=2, maxii=2, verbose=FALSE)^2))
+    [Z, components] = pca(X, K=2)
+    print("pca " + sum(Z^2) + " " + sum(abs(components)))
+"#;

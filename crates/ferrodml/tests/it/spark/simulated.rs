@@ -1,0 +1,105 @@
+//! All but the Java code, with the tasks run in this process.
+
+use ferrodml_compiler::Options;
+use ferrodml_kernels::ErrorKind;
+use ferrodml_spark::Spark;
+
+use super::{Cluster, TINY, checks, scripts, settings};
+use crate::engine::run;
+use crate::printed::difference;
+
+fn tiny() -> Cluster {
+    Cluster::new(Spark::simulated(settings("test", true, TINY)), 1 << 30)
+}
+
+fn hybrid(memory: usize) -> Cluster {
+    Cluster::new(Spark::simulated(settings("test", false, &[])), memory)
+}
+
+#[test]
+fn operators_give_the_local_results_and_collect_nothing() {
+    checks::operators(&tiny());
+}
+
+#[test]
+fn long_lineages_are_checkpointed() {
+    checks::long_lineages(&tiny());
+}
+
+#[test]
+fn rounds_of_parfor_run_as_tasks() {
+    checks::parfor(&tiny());
+    checks::parfor(&hybrid(1 << 30));
+}
+
+#[test]
+fn matrix_cases_pass() {
+    checks::matrix_cases(&tiny(), 1);
+}
+
+#[test]
+fn random_programs_agree() {
+    checks::random_programs(&tiny(), 100);
+}
+
+#[test]
+fn files_are_read_and_written_in_parts() {
+    let folder = tempfile::tempdir().unwrap();
+    checks::files(&tiny(), folder.path(), folder.path().to_str().unwrap());
+}
+
+#[test]
+fn large_files_are_split_at_lines_row_groups_and_marks() {
+    let (folder, cluster) = (tempfile::tempdir().unwrap(), hybrid(4_000_000));
+    for (format, rows, cols) in [("csv", 40_000, 10), ("parquet", 34_000, 128), ("binary", 40_000, 20)] {
+        let path = folder.path().join(format);
+        let make = format!("round(rand(rows={rows}, cols={cols}, max=9, seed=1))");
+        assert!(run(&format!("write({make}, {path:?}, format={format:?})"), Options::default()).failure.is_none());
+        assert_eq!(cluster.printed(&format!("print(sum(read({path:?}) != {make}))")), "0.0\n");
+    }
+    assert!(cluster.0.store.pool().peak() < 1_000_000);
+}
+
+#[test]
+fn the_library_trains_on_four_times_the_memory() {
+    let cluster = hybrid(4_000_000);
+    let wanted = run(scripts::TRAINING, Options::default()).printed;
+    assert_eq!(difference(&wanted, &cluster.printed(scripts::TRAINING), 1e-7), None);
+    assert_eq!((cluster.statistic("collected for"), cluster.0.store.spills()), (String::new(), 0));
+}
+
+#[test]
+fn a_round_of_an_iterative_algorithm_is_one_job() {
+    let rounds = [
+        "v = t(X) %*% (X %*% v) / 1e5",
+        "E = exp(X %*% C); C = C - t(X) %*% (E / rowSums(E) - y) / 1e5",
+        "M = table(seq(1, nrow(X)), rowIndexMin(X %*% C), nrow(X), 3); C = t(t(M) %*% X) / max(colSums(M), 1)",
+    ];
+    for round in rounds {
+        let jobs = |count: usize| {
+            let cluster = hybrid(4_000_000);
+            let start = "X = rand(rows=50000, cols=20, seed=1); y = X[, 1]; v = matrix(1, 20, 1); C = t(X[1:3, ])";
+            cluster.printed(&format!("{start}\nfor (i in 1:{count}) {{ {round} }}\nprint(sum(v) + sum(C))"));
+            cluster.jobs()
+        };
+        assert_eq!(jobs(5) - jobs(3), 2, "{round}");
+    }
+}
+
+#[test]
+fn what_fits_in_memory_stays_there() {
+    let cluster = hybrid(100_000_000);
+    cluster.printed("X = rand(rows=10000, cols=50); print(sum(t(X) %*% X)); parfor (i in 1:2) print(i)");
+    assert_eq!(cluster.jobs(), 0);
+}
+
+#[test]
+fn other_work_is_collected_if_it_fits_and_else_refused_with_its_size() {
+    let cluster = hybrid(4_000_000);
+    let script = "X = rand(rows=50000, cols=20, seed=1)\nprint(median(X[, 1]) > 0)\nprint(sum(order(target=X)))";
+    let record = cluster.run(script);
+    let failure = record.failure.unwrap();
+    assert_eq!((&*record.printed, &*cluster.statistic("collected for")), ("TRUE\n", "`median`"));
+    assert_eq!((failure.error.kind(), &script[failure.span.range()]), (ErrorKind::Memory, "order(target=X)"));
+    assert!(failure.error.message().contains("50000 x 20 matrix of 8.0 MB"), "{}", failure.error);
+}

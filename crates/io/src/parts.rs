@@ -1,0 +1,190 @@
+//! A matrix that many processes read or write at once: a range of bytes for each reader, a part file for each writer.
+//!
+//! A reader copies its bytes to a temporary file, wherever they come from, and parses that as any other file.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytes;
+use ferrodml_kernels::{Matrix, Result, Shape, bail};
+
+use crate::fault::{counted, from_io};
+use crate::format::is_gzip;
+use crate::input::Source;
+pub use crate::input::is_part;
+use crate::output::Output;
+use crate::progress::Progress;
+pub use crate::store::is_output;
+use crate::store::{Staging, Target, with_mtd_ending};
+use crate::view::View;
+use crate::{Context, Data, DataType, Format, ReadOptions, WriteOptions, binary, csv, mtd, parquet};
+
+const COPY_BYTES: usize = 8 << 20;
+const SEARCH_BYTES: u64 = 1 << 18;
+
+fn has_parts(format: &Format) -> bool {
+    matches!(format, Format::Csv | Format::Parquet | Format::Binary)
+}
+
+/// The options of a read with those of its `.mtd` file, if it gives a matrix in a format that is read in splits.
+pub fn settle(path: &Path, given: &ReadOptions, mtd: Option<&[u8]>) -> Result<Option<ReadOptions>> {
+    let mut options = given.clone();
+    if let Some(bytes) = mtd {
+        let mut text = String::new();
+        DecodeReaderBytes::new(bytes).read_to_string(&mut text).map_err(from_io)?;
+        options = options.merged(mtd::parse(&text)?)?;
+    }
+    options.format = options.format.or_else(|| Format::of_ending(path)).filter(has_parts);
+    if options.format == Some(Format::Binary) {
+        options.required_shape(Format::Binary)?;
+    }
+    Ok((options.format.is_some() && options.data_type.is_none_or(|own| own == DataType::Matrix)).then_some(options))
+}
+
+/// The shape of what the splits gave, which must be the declared one.
+pub fn stacked_shape(options: &ReadOptions, splits: impl Iterator<Item = Shape>) -> Result<Shape> {
+    let mut whole = Shape::new(0, 0);
+    for Shape { rows, cols } in splits {
+        if whole.rows > 0 && rows > 0 && cols != whole.cols {
+            bail!(File, "row {} has {}, but the first has {}", whole.rows + 1, counted(cols, "cell"), whole.cols);
+        }
+        whole = Shape::new(whole.rows + rows, if whole.rows > 0 || cols == 0 { whole.cols } else { cols });
+    }
+    options.check_shape(whole)
+}
+
+/// A block of zeros may be left out of a binary file, so only the count tells that one is lost.
+pub fn check_nonzeros(options: &ReadOptions, found: usize) -> Result<()> {
+    match options.nnz {
+        Some(declared) if found < declared => bail!(File, "{found} of {declared} non-zeros are there: data is missing"),
+        _ => Ok(()),
+    }
+}
+
+/// The lines, row groups or runs of records that start in a range of one file.
+pub struct Split<'a> {
+    /// Gives bytes of the file.
+    pub read: &'a dyn Fn(Range<u64>) -> Result<Vec<u8>>,
+    pub name: &'a str,
+    pub len: u64,
+    pub range: Range<u64>,
+    pub is_in_first_file: bool,
+}
+
+impl Split<'_> {
+    /// For csv and parquet. There may be no rows.
+    pub fn read_rows(&self, options: &ReadOptions, context: Context) -> Result<Matrix> {
+        let mut copy = tempfile::tempfile().map_err(from_io)?;
+        if options.format == Some(Format::Parquet) {
+            // The copy has holes, so that the places in the footer hold.
+            let fetch = |range: Range<u64>| self.copy(range.start..range.end.min(self.len), &copy, range.start);
+            copy.set_len(self.len).map_err(from_io)?;
+            let source = self.source(copy.try_clone().map_err(from_io)?)?;
+            return parquet::read_groups(source.single(Format::Parquet)?, &self.range, &fetch, context);
+        }
+        let lines = self.lines()?;
+        if lines.is_empty() {
+            return Matrix::zeros(context.pool, Shape::new(0, 0));
+        }
+        self.copy(lines.clone(), &copy, 0).and_then(|()| copy.rewind().map_err(from_io))?;
+        let header = options.header.filter(|_| self.is_in_first_file && lines.start == 0);
+        match csv::read_matrix(self.source(copy)?, &ReadOptions { header, rows: None, ..options.clone() }, context) {
+            Ok(Data::Matrix(rows)) => Ok(rows),
+            Ok(_) => unreachable!("without an overflow, a matrix is read into memory"),
+            Err(error) if lines.start == 0 => Err(error),
+            Err(error) => Err(error.within(format_args!("counting from byte {}", lines.start + 1))),
+        }
+    }
+
+    /// For binary: gives `visit` each block, with the row and column of its corner.
+    pub fn read_blocks(
+        &self,
+        options: &ReadOptions,
+        context: Context,
+        visit: impl FnMut([usize; 2], Matrix) -> Result<()>,
+    ) -> Result<()> {
+        let (header, mark) = binary::header_and_mark(&(self.read)(0..self.len.min(SEARCH_BYTES))?)?;
+        let next_mark = |from: u64| match from {
+            0 => Ok(header),
+            _ => self.find(from.max(header), mark.len(), |bytes| memchr::memmem::find(bytes, &mark)),
+        };
+        let (records, copy) = (next_mark(self.range.start)?..next_mark(self.range.end)?, tempfile::tempfile());
+        let copy = copy.map_err(from_io)?;
+        self.copy(0..header, &copy, 0).and_then(|()| self.copy(records, &copy, header))?;
+        binary::read_blocks(self.source(copy)?, options, context, visit)
+    }
+
+    /// A text that is compressed or in UTF-16 all belongs to its first split.
+    fn lines(&self) -> Result<Range<u64>> {
+        let mark = (self.read)(0..self.len.min(2))?;
+        if is_gzip(self.name.as_ref()) || matches!(mark[..], [0xff, 0xfe] | [0xfe, 0xff]) {
+            return Ok(0..if self.range.start == 0 { self.len } else { 0 });
+        }
+        // Blank lines stay with those above, which tell whether they are rows.
+        let starts_line = |pair: &[u8]| pair[0] == b'\n' && !matches!(pair[1], b'\n' | b'\r');
+        let next_line = |from: u64| match from.checked_sub(1) {
+            None => Ok(0),
+            Some(before) => self.find(before, 2, |bytes| bytes.windows(2).position(starts_line).map(|end| end + 1)),
+        };
+        Ok(next_line(self.range.start)?..next_line(self.range.end)?)
+    }
+
+    /// The first place from `start` on that `search` finds by looking at `width` bytes, or else the end of the file.
+    fn find(&self, start: u64, width: usize, search: impl Fn(&[u8]) -> Option<usize>) -> Result<u64> {
+        for from in (start..self.len).step_by(SEARCH_BYTES as usize - width) {
+            if let Some(offset) = search(&(self.read)(from..self.len.min(from + SEARCH_BYTES))?) {
+                return Ok(from + offset as u64);
+            }
+        }
+        Ok(self.len)
+    }
+
+    fn copy(&self, range: Range<u64>, file: &File, place: u64) -> Result<()> {
+        range.clone().step_by(COPY_BYTES).try_for_each(|from| {
+            let bytes = (self.read)(from..range.end.min(from + COPY_BYTES as u64))?;
+            file.write_all_at(&bytes, place + from - range.start).map_err(from_io)
+        })
+    }
+
+    fn source(&self, copy: File) -> Result<Source> {
+        Source::file(copy, self.name.as_ref(), None)
+    }
+}
+
+/// The options with their format, if a write of a matrix to `path` can make a folder of parts.
+pub fn writable(path: &Path, options: WriteOptions) -> Option<WriteOptions> {
+    let format = Some(options.format.unwrap_or_else(|| Format::default_for(path))).filter(has_parts);
+    let is_stream = matches!(Target::of(path), Ok(Target::Stream(_)));
+    (format.is_some() && !is_stream && !is_gzip(path)).then_some(WriteOptions { format, ..options })
+}
+
+/// Writes the rows from `top` on as a part. For binary, `top` is a multiple of the block size.
+pub fn write(rows: &Matrix, top: usize, options: &WriteOptions, context: Context, file: &mut File) -> Result<()> {
+    let (rows, options) = (View::Memory(rows), WriteOptions { header: options.header && top == 0, ..options.clone() });
+    Output::fill(file, false, context, &Progress::new(None, None), |out| match options.format {
+        Some(Format::Binary) => binary::write_strips(rows, top / options.block_size, &options, out),
+        Some(Format::Parquet) => parquet::write_matrix(rows, out),
+        _ => csv::write_matrix(rows, &options, out),
+    })
+}
+
+/// The text of the `.mtd` file.
+pub fn describe(shape: Shape, nonzeros: usize, options: &WriteOptions) -> String {
+    mtd::describe_matrix(shape, nonzeros, options.format.unwrap_or(Format::Csv), options)
+}
+
+/// Replaces the value at `path`, whole or not at all, by the folder that `fill` fills and gives the `.mtd` text of.
+pub fn replace(path: &Path, options: &WriteOptions, fill: impl FnOnce(&Path) -> Result<String>) -> Result<()> {
+    let Target::Stored(place) = Target::of(path)? else { bail!(File, "a pipe or device cannot take a folder") };
+    let staging = Staging::claim(place)?;
+    let folder = std::path::absolute(staging.data_path()).map_err(from_io)?;
+    fs::create_dir(&folder).map_err(from_io)?;
+    let text = fill(&folder)?;
+    let mut mtd = File::create_new(with_mtd_ending(&folder)).map_err(from_io)?;
+    mtd.write_all(text.as_bytes()).and_then(|()| mtd.sync_data()).map_err(from_io)?;
+    options.lineage.iter().try_for_each(|text| staging.add_lineage(text))?;
+    staging.commit()
+}

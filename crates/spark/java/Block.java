@@ -1,0 +1,54 @@
+// A parcel of matrices in native memory, as Spark caches it.
+package ferrodml;
+
+import java.io.IOException;
+import java.io.ObjectInputStream;
+import java.io.ObjectOutputStream;
+import java.io.Serializable;
+import org.apache.spark.util.KnownSizeEstimation;
+
+/** Spark counts its size against the storage memory, and closes it when it leaves the cache. */
+final class Block implements Serializable, AutoCloseable, KnownSizeEstimation {
+    private transient Allocation allocation;
+    /** Whether it has come from another executor or from disk, and no task has counted that yet. */
+    private transient boolean hasArrived;
+
+    Block(long parcel) {
+        allocation = Allocation.of(this, parcel);
+    }
+
+    static Block decode(byte[] bytes) {
+        return new Block(Native.decode(Native.pool(), bytes));
+    }
+
+    long parcel() {
+        return allocation.parcel();
+    }
+
+    synchronized long takeArrivedBytes() {
+        long bytes = hasArrived ? allocation.bytes : 0L;
+        hasArrived = false;
+        return bytes;
+    }
+
+    public long estimatedSize() {
+        return allocation.bytes;
+    }
+
+    public synchronized void close() {
+        allocation.free();
+    }
+
+    private synchronized void writeObject(ObjectOutputStream out) throws IOException {
+        byte[] bytes = Native.encode(parcel());
+        out.writeInt(bytes.length);
+        out.write(bytes);
+    }
+
+    private void readObject(ObjectInputStream in) throws IOException {
+        byte[] bytes = new byte[in.readInt()];
+        in.readFully(bytes);
+        allocation = Allocation.of(this, Native.decode(Native.pool(), bytes));
+        hasArrived = true;
+    }
+}

@@ -1,0 +1,159 @@
+//! Reading a matrix: each task takes a range of bytes of one file.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use ferrodml_io::parts::{self, Split};
+use ferrodml_io::{Context, Format, ReadOptions};
+use ferrodml_kernels::{Matrix, Result, Shape, bail, error};
+use ferrodml_ops::{Results, Value, one};
+use ferrodml_runtime::Request;
+use serde::{Deserialize, Serialize};
+
+use super::system::{Entry, SHARE, System, is_of_hadoop};
+use crate::executor::Block;
+use crate::graph::Node;
+use crate::layout::Layout;
+use crate::matrix::Blocks;
+use crate::operators::Dispatch;
+use crate::parcel::Item;
+use crate::program::Op;
+use crate::{Spark, placement};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reading {
+    /// With its path, each as the driver has seen it.
+    files: Vec<(String, Entry)>,
+    /// For each task, a file and a range of it.
+    splits: Vec<(usize, Range<u64>)>,
+    options: ReadOptions,
+    /// The blocks of a binary file come in any order, and are shuffled to this layout.
+    targets: Option<Layout>,
+}
+
+/// Nothing if the driver should read it, which also reports what is wrong with a call.
+pub fn read(spark: &Spark, request: &Request, args: &mut [Value]) -> Result<Option<Results>> {
+    let Ok((path, given)) = ferrodml_ops::builtins::read_arguments(request.host(), args) else { return Ok(None) };
+    let read = if is_of_hadoop(&path) {
+        let on = Dispatch::new(spark, request)?;
+        let found = Reading::find(System(Some(&*on.session.cluster)), &path, &path, &given);
+        let unsupported = || error!(Unsupported, "Hadoop's file systems give only matrices in csv, parquet and binary");
+        found.and_then(|found| found.ok_or_else(unsupported)?.start(&on))
+    } else {
+        let given_path = path.strip_prefix("file://").or(path.strip_prefix("file:")).unwrap_or(&path);
+        let real = Path::new(given_path).canonicalize().ok().filter(|real| real.is_file() || real.is_dir());
+        let found = real.and_then(|real| Reading::find(System(None), given_path, real.to_str()?, &given).ok()?);
+        let is_wanted = |found: &Reading| placement::is_wanted(spark, request, &[], found.expected_bytes());
+        let Some(found) = found.filter(is_wanted) else { return Ok(None) };
+        found.start(&Dispatch::new(spark, request)?)
+    };
+    read.map(|matrix| Some(one(matrix))).map_err(|error| error.within(format_args!("cannot read {path}")))
+}
+
+impl Reading {
+    /// Nothing unless it is a matrix in a format that is read in splits. `real` is where the links in `path` lead.
+    fn find(system: System, path: &str, real: &str, given: &ReadOptions) -> Result<Option<Self>> {
+        const LONGEST_MTD: u64 = 1 << 26;
+        let Some(entry) = system.status(real)? else { bail!(File, "there is no such file or folder") };
+        let mut mtd = None;
+        for name in [real, path].map(|data| format!("{}.mtd", data.trim_end_matches('/'))) {
+            if let Some(found) = system.status(&name)? {
+                mtd = Some(system.read(&name, 0..found.len.min(LONGEST_MTD))?);
+            }
+        }
+        let Some(options) = parts::settle(path.as_ref(), given, mtd.as_deref())? else { return Ok(None) };
+        let mut files = vec![(real.to_owned(), entry)];
+        if files[0].1.is_folder {
+            let entries = system.list(real)?.into_iter().filter(|entry| parts::is_part(&entry.name));
+            files = entries.map(|entry| (format!("{real}/{}", entry.name), entry)).collect();
+        }
+        if let Some((_, folder)) = files.iter().find(|(_, entry)| entry.is_folder) {
+            bail!(File, "part {}: this is not a file", folder.name);
+        }
+        files.retain(|(_, entry)| entry.len > 0);
+        if files.is_empty() {
+            bail!(File, "it is empty");
+        }
+        Ok(Some(Self { files, splits: Vec::new(), options, targets: None }))
+    }
+
+    fn declared(&self) -> Option<(Shape, Option<usize>)> {
+        let shape = Shape::new(self.options.rows?, self.options.cols?);
+        Some((shape, self.options.nnz.filter(|&count| shape.suits_sparse(count))))
+    }
+
+    fn stored_bytes(&self) -> usize {
+        self.files.iter().map(|(_, entry)| entry.len as usize).sum()
+    }
+
+    fn expected_bytes(&self) -> usize {
+        self.declared().map_or(self.stored_bytes(), |(shape, nonzeros)| shape.bytes(nonzeros))
+    }
+
+    /// The data is read and cached at once, since it decides the shape, may be wrong, and may be replaced later.
+    fn start(mut self, on: &Dispatch) -> Result<Value> {
+        /// What a row is taken to need, for tests that ask for blocks of a few rows.
+        const ROW_BYTES: usize = 64;
+        let session = &on.session;
+        let stored = self.stored_bytes();
+        let bytes = self.declared().map_or(2 * stored, |_| stored.max(self.expected_bytes()));
+        let step = stored.div_ceil(session.block_count(bytes, session.block_bytes()));
+        let step = session.settings.block_rows.map_or(step, |rows| (rows * ROW_BYTES).max(stored / 64));
+        for (file, (_, entry)) in self.files.iter().enumerate() {
+            let ranges = Layout::even(entry.len as usize, step);
+            self.splits.extend(ranges.blocks().map(|range| (file, range.start as u64..range.end as u64)));
+        }
+        let (tasks, options) = (Arc::new(Layout::of_tasks(self.splits.len())), self.options.clone());
+        let (node, descriptions) = match self.declared().filter(|_| options.format == Some(Format::Binary)) {
+            Some((shape, _)) if shape.cells() == 0 => return Ok(Matrix::zeros(on.pool, shape)?.into()),
+            Some((shape, nonzeros)) => {
+                on.check_size(shape, nonzeros.or(Some(stored)))?;
+                let layout = session.layout(shape.rows, shape.bytes(nonzeros));
+                let pieces = Op::Read(Self { targets: Some((*layout).clone()), ..self });
+                let node = Node::shuffled(&layout, Op::Assemble(shape.cols), Node::map(&tasks, pieces, Vec::new()));
+                let descriptions = on.describe(&node)?;
+                parts::check_nonzeros(&options, descriptions.iter().map(|[_, _, count, _]| count).sum())?;
+                (node, descriptions)
+            }
+            None => {
+                let node = Node::map(&tasks, Op::Read(self), Vec::new());
+                let descriptions = on.describe(&node)?;
+                (node, descriptions)
+            }
+        };
+        let shape =
+            parts::stacked_shape(&options, descriptions.iter().map(|&[rows, cols, ..]| Shape::new(rows, cols)))?;
+        let blocks: Option<Blocks> = on.described(node, &descriptions);
+        blocks.map_or_else(|| Ok(Matrix::zeros(on.pool, shape)?.into()), |blocks| on.publish(blocks))
+    }
+
+    pub fn emits(&self) -> bool {
+        self.targets.is_some()
+    }
+
+    /// One task's work.
+    pub fn run(&self, block: &Block) -> Result<Vec<Item>> {
+        let (file, range) = self.splits[block.task.partition()].clone();
+        let (path, entry) = &self.files[file];
+        let system = System::of(path, block.task);
+        // A lost block is read again, and must not come from what has been written since.
+        if system.status(path)?.as_ref() != Some(entry) {
+            let error = error!(File, "an executor does not find {path} as it was when the script came to read it");
+            return Err(error.with_help(format!("{SHARE}; and do not replace it while the matrix is in use")));
+        }
+        let read = |range| system.read(path, range);
+        let split = Split { read: &read, name: &entry.name, len: entry.len, range, is_in_first_file: file == 0 };
+        let context = Context::new(block.pool);
+        let outcome = match &self.targets {
+            None => split.read_rows(&self.options, context).map(|rows| vec![rows.into()]),
+            Some(targets) => {
+                let emit = |corner, piece: Matrix| block.emit_rows(&piece, targets, corner);
+                split.read_blocks(&self.options, context, emit).map(|()| Vec::new())
+            }
+        };
+        outcome.map_err(
+            |error| if self.files.len() > 1 { error.within(format_args!("part {}", entry.name)) } else { error },
+        )
+    }
+}

@@ -1,0 +1,99 @@
+//! Writing a matrix as a folder: each task makes one part, and the driver puts the folder in place.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
+use std::sync::Arc;
+
+use ferrodml_io::{Context, Format, WriteOptions, parts};
+use ferrodml_kernels::{Matrix, Result, error};
+use ferrodml_ops::{Results, Value};
+use ferrodml_runtime::Request;
+use serde::{Deserialize, Serialize};
+
+use super::system::{DRAFT, System, fault, is_of_hadoop};
+use crate::Spark;
+use crate::executor::Block;
+use crate::graph::Node;
+use crate::layout::Layout;
+use crate::matrix::Resident;
+use crate::operators::Dispatch;
+use crate::parcel::Item;
+use crate::program::Op;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Writing {
+    folder: String,
+    options: WriteOptions,
+    /// Readers take the parts in the order of their names, so all numbers have this many digits.
+    digits: usize,
+}
+
+/// Nothing if the driver should write it. That gives a single file, and so is preferred for what is small.
+pub fn write(spark: &Spark, request: &Request, args: &mut [Value]) -> Result<Option<Results>> {
+    if args[0].matrix_shape().is_none_or(|shape| shape.cells() == 0) {
+        return Ok(None);
+    }
+    let (path, given) = ferrodml_ops::builtins::write_arguments(request.host(), args)?;
+    let is_spread = |resident: Arc<Resident>| {
+        (spark.settings.is_forced && resident.home().layout.count() > 1) || args[0].bytes() > request.budget() / 4
+    };
+    let is_wanted = is_of_hadoop(&path) || Resident::of_remote(&args[0]).is_some_and(is_spread);
+    let Some(options) = parts::writable(path.as_ref(), given).filter(|_| is_wanted) else { return Ok(None) };
+    let on = Dispatch::new(spark, request)?;
+    let fill = |folder: &str| write_parts(&on, &args[0], folder, &options);
+    let written = match System::of(&path, &*on.session.cluster) {
+        System(None) => parts::replace(path.as_ref(), &options, |folder| fill(&folder.to_string_lossy())),
+        system => replace(system, path.trim_end_matches('/'), fill),
+    };
+    written.map(|()| Some(Results::new())).map_err(|error| error.within(format_args!("cannot write {path}")))
+}
+
+/// Gives the text of the `.mtd` file.
+fn write_parts(on: &Dispatch, value: &Value, folder: &str, options: &WriteOptions) -> Result<String> {
+    let mut blocks = on.blocks(value)?;
+    let (shape, side) = (blocks.shape(), options.block_size);
+    if options.format == Some(Format::Binary) && blocks.layout.blocks().any(|rows| rows.start % side != 0) {
+        let height = shape.rows.div_ceil(blocks.layout.count()).next_multiple_of(side);
+        blocks = on.realign(&blocks, &Layout::even(shape.rows, height).into());
+    }
+    on.request.explain(|| format!("runs on Spark: {} parts", blocks.layout.count()));
+    let digits = blocks.layout.count().to_string().len().max(5);
+    let writing = Writing { folder: folder.into(), options: options.clone(), digits };
+    let counts = on.gather(&Node::map(&blocks.layout, Op::Write(writing), vec![blocks.output]), &[0])?;
+    System::of(folder, &*on.session.cluster).delete_drafts(folder)?;
+    Ok(parts::describe(shape, counts.iter().map(|count| count.number(0) as usize).sum(), options))
+}
+
+/// The old value goes only when the new one is complete beside it.
+fn replace(system: System, path: &str, fill: impl FnOnce(&str) -> Result<String>) -> Result<()> {
+    let (mtd, parent) = (format!("{path}.mtd"), path.rsplit_once('/').map_or(path, |(parent, _)| parent));
+    if system.status(path)?.is_some_and(|old| old.is_folder) {
+        let has_mtd = system.status(&mtd)?.is_some();
+        let is_foreign = |entry: &super::system::Entry| entry.is_folder || !has_mtd || !parts::is_output(&entry.name);
+        if let Some(foreign) = system.list(path)?.into_iter().find(is_foreign) {
+            let error = error!(File, "it is a folder, and {} is no part of an earlier output", foreign.name);
+            return Err(error.with_help("name a file inside the folder, or remove the folder first"));
+        }
+    }
+    let staging = format!("{parent}/{DRAFT}{:016x}", RandomState::new().hash_one(path));
+    let new = format!("{staging}/new");
+    let made = fill(&new)
+        .and_then(|text| system.create(&staging, "new.mtd", |file| file.write_all(text.as_bytes()).map_err(fault)));
+    if made.is_ok() {
+        system.delete(&mtd).and_then(|()| system.delete(path))?;
+        let moved = system.rename(&new, path).and_then(|()| system.rename(&format!("{new}.mtd"), &mtd));
+        moved.map_err(|error| error.with_help(format!("the new value is in {staging}")))?;
+    }
+    made.and(system.delete(&staging))
+}
+
+impl Writing {
+    /// One task's work.
+    pub fn run(&self, block: &Block, rows: &Matrix) -> Result<Vec<Item>> {
+        let name = format!("part-{:01$}", block.task.partition(), self.digits);
+        System::of(&self.folder, block.task).create(&self.folder, &name, |file| {
+            parts::write(rows, block.rows.start, &self.options, Context::new(block.pool), file)
+        })?;
+        Ok(vec![Value::Int(rows.count_nonzeros() as i64).into()])
+    }
+}

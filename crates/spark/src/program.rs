@@ -1,0 +1,112 @@
+//! What one stage does with one partition, as plain data.
+
+use std::ops::Range;
+
+use ferrodml_kernels::Shape;
+use ferrodml_kernels::cumulative::Running;
+use ferrodml_ops::Maker;
+use ferrodml_runtime::rowwise::Pass;
+use serde::{Deserialize, Serialize};
+
+use crate::files::{Reading, Writing};
+use crate::layout::Layout;
+
+/// Leads each program, so that a library of another version refuses it.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Its outcome is what its steps emit, or else the results of the last one.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Program {
+    pub layouts: Vec<Layout>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Step {
+    pub op: Op,
+    /// Which of the layouts gives the rows of its block. A side input has none.
+    pub layout: Option<usize>,
+    /// For each argument, an earlier step and one of its results.
+    pub args: Vec<[usize; 2]>,
+    /// The inputs of the stage from which it pulls parcels.
+    pub streams: Vec<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Op {
+    /// The items of the one parcel in its stream.
+    Take,
+    /// The items of an encoded parcel.
+    Constant(Vec<u8>),
+    Make(Maker),
+    /// The block's rows of a whole matrix.
+    Cut,
+    Pass(Pass),
+    /// Rows from the blocks in its streams. The first block of all leaves out `skipped` of them.
+    Window {
+        /// For each stream, which item of its parcels is the block.
+        items: Vec<usize>,
+        skipped: usize,
+        cols: Range<usize>,
+    },
+    /// The same cells in this many columns.
+    Reshape(usize),
+    /// Emits its argument in pieces, each to the block of `targets` that it belongs in.
+    Scatter {
+        targets: Layout,
+        route: Route,
+    },
+    /// A block of this many columns from scattered pieces, with zeros between them.
+    Assemble(usize),
+    /// Its first argument, with the second at this row and column of the whole, and with the pieces in its stream.
+    Patch([usize; 2]),
+    /// Emits its arguments to the partition that stands for this many of its own.
+    Deliver(usize),
+    /// Merges the delivered parts of aggregates, in the order of their partitions.
+    Merge,
+    /// The matrix of a merged sum.
+    Finish,
+    /// Its argument times the matrix of this layout, whose blocks are this item of the parcels in its stream.
+    Product(Layout, usize),
+    /// Of the indices and weights of a table: the least index, the largest of each kind, and whether the row indices
+    /// count the rows.
+    Survey,
+    /// The block's part of a table of this shape.
+    Table(Shape),
+    /// From column indices and weights, the block's rows of a table of this many columns with one entry in each row.
+    OneHot(usize),
+    /// The last row of the running aggregate.
+    Total(Running),
+    /// The running aggregate, going on from a second argument that has that of all rows down to each block's end.
+    Scan(Running),
+    /// The rows that are not empty, or those that a second argument marks.
+    KeepRows,
+    /// The rows, columns and non-zeros of its argument, and whether it is stored sparse.
+    Describe,
+    Read(Reading),
+    /// Writes a part file, and gives its non-zeros.
+    Write(Writing),
+    /// Some of the rounds of the encoded `parfor`, on the variables in its argument.
+    Rounds(Vec<u8>),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Route {
+    /// The matrix starts at this row and column of the target.
+    At([usize; 2]),
+    Transposed,
+    /// The argument has the shape of the whole target, and is one of its terms.
+    Term,
+}
+
+impl Op {
+    /// Whether doing it again costs less than caching its result.
+    pub fn is_cheap(&self) -> bool {
+        matches!(self, Self::Constant(_) | Self::Cut | Self::Make(Maker::Filled(..) | Maker::Sequence(_)))
+    }
+
+    pub fn emits(&self) -> bool {
+        matches!(self, Self::Scatter { .. } | Self::Deliver(_))
+            || matches!(self, Self::Read(reading) if reading.emits())
+    }
+}
