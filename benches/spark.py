@@ -1,0 +1,124 @@
+#!/usr/bin/env python3
+"""Times ferrodml beside SystemDS on the same Spark cluster, both with `-exec spark`, and counts ferrodml's jobs.
+
+All workloads run in one application for each engine, so that neither pays for a cold JVM more than once. Each matrix
+is summed before the clock starts, since Spark would otherwise make it while the clock runs.
+"""
+
+import argparse
+import math
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import geometric_mean
+
+WORKLOADS = Path(__file__).resolve().parent / "workloads"
+NAMES = ["normal_equations", "kmeans", "multinomial", "cg_dense"]
+CLOCK = "while (FALSE) {}\nstart = time()"
+JAVA_OPTIONS = "--add-modules=jdk.incubator.vector --add-opens=java.base/java.lang.ref=ALL-UNNAMED"
+UNITS = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
+LOOP = re.compile(r"for \(i in 1:(\d+)\)")
+
+
+def workload(name: str) -> tuple[str, str]:
+    """Its function `noise`, and its statements."""
+    text = (WORKLOADS / f"{name}.dml").read_text()
+    end = text.index("\n}\n") + 3
+    inputs = [variable for variable in "XYy" if re.search(rf"^{variable} = ", text, re.MULTILINE)]
+    sums = "".join(f'while (FALSE) {{}}\nprint("input " + sum({variable}))\n' * 2 for variable in inputs)
+    return text[:end], text[end:].replace(CLOCK, sums + CLOCK)
+
+
+def run(command: list[str], script: str, folder: Path, environment: dict[str, str]) -> str:
+    (folder / "main.dml").write_text(script)
+    ended = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    if script.count('print("seconds') != len(re.findall(r"^seconds ", ended.stdout, re.MULTILINE)):
+        sys.exit(f"no result from {command[0]}:\n{ended.stdout[-2000:]}{ended.stderr[-2000:]}")
+    return ended.stdout + ended.stderr
+
+
+def figures(label: str, output: str) -> list[float]:
+    return [float(number) for number in re.findall(rf"^{label} (\S+)$", output, re.MULTILINE)]
+
+
+def traffic(output: str) -> list[float]:
+    """The jobs, and the bytes sent, shuffled and collected, as `--stats` gives them."""
+    found = re.search(r"Spark jobs +(\d+).*\n +Spark bytes +(.*)", output)
+    assert found, output
+    return [float(found[1]), *(float(number) * UNITS[unit] for number, unit in re.findall(r"(\S+) (\S?B)", found[2]))]
+
+
+def print_table(titles: list[str], rows: list[list[str]]) -> None:
+    for row in [titles, ["---", *["---:"] * (len(titles) - 1)], *rows]:
+        print("|", " | ".join(row), "|")
+    print(flush=True)
+
+
+def spark_environment(folder: Path) -> dict[str, str]:
+    """For SystemDS: the workers of a local cluster write into Spark's home, so it gets a linked one."""
+    home = Path(os.environ["SPARK_HOME"]).resolve()
+    (folder / "home").mkdir()
+    for name in ["bin", "jars"]:
+        (folder / "home" / name).symlink_to(home / name)
+    scala = next((home / "jars").glob("spark-core_*.jar")).name.split("_")[1].split("-")[0]
+    return {**os.environ, "SPARK_HOME": str(folder / "home"), "SPARK_SCALA_VERSION": scala}
+
+
+def compare(options: argparse.Namespace, folder: Path) -> None:
+    script = workload(NAMES[0])[0] + "".join(workload(name)[1] for name in options.only)
+    flags = ["-f", "main.dml", "-exec", "spark", "-nvargs", f"scale={options.scale}"]
+    ours = run([options.engine, "--spark", options.master, *flags], script, folder, dict(os.environ))
+    properties = {"spark.executor.memory": options.executor_memory, "spark.ui.enabled": "false"}
+    properties |= {f"spark.{role}.extraJavaOptions": JAVA_OPTIONS for role in ["driver", "executor"]}
+    submit = [str(folder / "home/bin/spark-submit"), "--master", options.master, "--driver-memory", "4g"]
+    submit += [word for key, value in properties.items() for word in ["--conf", f"{key}={value}"]]
+    submit += ["--class", "org.apache.sysds.api.DMLScript", options.systemds_jar, *flags]
+    loopback = {"SPARK_LOCAL_IP": "127.0.0.1"} if options.master.startswith("local") else {}
+    theirs = run(submit, script, folder, spark_environment(folder) | loopback)
+    checks = list(zip(figures("check", ours), figures("check", theirs), strict=True))
+    if not all(math.isclose(own, other, rel_tol=1e-6) for own, other in checks):
+        sys.exit(f"the results disagree: {checks}")
+    times = list(zip(options.only, figures("seconds", ours), figures("seconds", theirs), strict=True))
+    rows = [[f"`{name}`", f"{own:.2f}", f"{other:.2f}", f"{other / own:.1f}"] for name, own, other in times]
+    mean = geometric_mean(other / own for _, own, other in times)
+    print_table(["Workload", "ferrodml s", "SystemDS s", "Speed-up"], [*rows, ["Geometric mean", "", "", f"{mean:.1f}"]])
+
+
+def count_jobs(options: argparse.Namespace, folder: Path) -> None:
+    """What more rounds add. A driver that is its own executor starts sooner, and has the same jobs."""
+    rows = []
+    for name in options.only:
+        noise, statements = workload(name)
+        command = [options.engine, "--spark", "local[2]", "-exec", "spark", "--stats", "-f", "main.dml"]
+        command += ["--spark-conf", f"spark.driver.memory={options.executor_memory}", f"scale={options.scale}"]
+        rounds = int(loop[1]) if (loop := LOOP.search(statements)) else 1
+        more = LOOP.sub(f"for (i in 1:{2 * rounds})", statements)
+        less = statements if loop else statements[: statements.index(CLOCK)]
+        before, after = (traffic(run(command, noise + text, folder, dict(os.environ))) for text in [less, more])
+        jobs, *sizes = ((late - early) / rounds for early, late in zip(before, after, strict=True))
+        rows.append([f"`{name}`", f"{jobs:.1f}", *(f"{size / 1e3:.0f}" for size in sizes)])
+    print_table(["For each iteration", "Jobs", "kB sent", "kB shuffled", "kB collected"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--engine", type=os.path.abspath, default="target/release/ferrodml")
+    parser.add_argument("--systemds-jar", type=os.path.abspath, help="without it, only the jobs are counted")
+    parser.add_argument("--master", default="local-cluster[2,1,2048]")
+    parser.add_argument("--executor-memory", default="2g", help="that of a local cluster's workers")
+    parser.add_argument("--scale", default="1", help="multiplies the rows")
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--no-counts", action="store_true", help="leave out the jobs and bytes")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if options.systemds_jar:
+            compare(options, Path(folder))
+        if not options.no_counts:
+            count_jobs(options, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
