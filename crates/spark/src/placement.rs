@@ -10,11 +10,13 @@ use crate::session::LEAST_BLOCK_BYTES;
 use crate::{Spark, files, lock};
 
 pub fn run(spark: &Spark, request: &Request, args: &mut [Value]) -> Result<Option<Results>> {
+    let is_all_local = || matrices(args).all(|arg| Resident::of_remote(arg).is_none());
     let results = match request.work {
         _ if request.work.is_builtin("read") => return files::read(spark, request, args),
         _ if request.work.is_builtin("write") => files::write(spark, request, args)?,
         _ if !may_be_wanted(spark, request, args) => return Ok(None),
         _ => match Operator::of(&request.work, args)? {
+            Some(operator) if operator.is_slight() && is_all_local() && !spark.settings.is_forced => return Ok(None),
             Some(operator) if !is_wanted(spark, request, args, operator.result_bytes(args)) => return Ok(None),
             Some(operator) => operator.run(&Dispatch::new(spark, request)?, args)?,
             None => None,

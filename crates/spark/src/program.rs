@@ -68,6 +68,10 @@ pub enum Op {
     Finish,
     /// Its argument times the matrix of this layout, whose blocks are this item of the parcels in its stream.
     Product(Layout, usize),
+    /// The products of the like rows of two arguments; or, as a part of a sum, those of their like columns.
+    Diagonal {
+        of_columns: bool,
+    },
     /// Of the indices and weights of a table: the least index, the largest of each kind, and whether the row indices
     /// count the rows.
     Survey,

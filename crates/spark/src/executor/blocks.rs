@@ -25,6 +25,15 @@ pub(super) fn make(pool: &Pool, maker: &Maker, rows: Range<usize>) -> Result<Mat
     }
 }
 
+pub(super) fn diagonal(pool: &Pool, factors: &[Item], of_columns: bool) -> Result<Item> {
+    let [a, b] = [0, 1].map(|side| factors[side].matrix());
+    if !of_columns {
+        return product::row_products(pool, a, b).map(Item::from);
+    }
+    let products = product::row_products(pool, &reshape::transpose(pool, a)?, &reshape::transpose(pool, b)?)?;
+    Ok(Item::Partial(Piece::Addend(products.into())))
+}
+
 fn rows_of(pool: &Pool, matrix: &Matrix, rows: Range<usize>) -> Result<Matrix> {
     index::slice(pool, matrix, rows, 0..matrix.cols())
 }

@@ -93,6 +93,7 @@ impl Block<'_> {
                 return self.task.emit(partition / fan_in, bytes).map(|()| Vec::new());
             }
             Op::Merge => return Ok(merge(pool, self.sorted_stream()?)?.into_iter().map(Item::Partial).collect()),
+            Op::Diagonal { of_columns } => return blocks::diagonal(pool, &args, *of_columns).map(|item| vec![item]),
             Op::Survey => return tables::survey(self, &args),
             Op::Table(shape) => return Ok(vec![Item::Partial(Piece::Addend(tables::table(pool, &args, *shape)?))]),
             Op::Describe => return Ok(describe(args[0].matrix())),

@@ -11,6 +11,7 @@ use std::ops::Range;
 pub use dispatch::Dispatch;
 use ferrodml_kernels::cumulative::Running;
 use ferrodml_kernels::{Result, Shape, product, reshape};
+use ferrodml_ops::builtins::PRODUCT_DIAGONAL;
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::{Maker, Results, Value, one};
 use ferrodml_runtime::Work;
@@ -25,6 +26,7 @@ pub enum Operator {
     Make(Maker),
     Pass(Pass),
     Product([bool; 2], Shape),
+    Diagonal { transposed: [bool; 2], is_trace: bool },
     Transpose,
     Slice(Range<usize>, Range<usize>),
     Assign(Range<usize>, Range<usize>),
@@ -99,9 +101,19 @@ impl Operator {
                 let fits = matches!(marks, Value::Unset) || marks.matrix_shape() == Some(Shape::new(shape.rows, 1));
                 fits.then_some(Self::RemoveEmpty { leaves_a_row: flag(leaves_a_row)? })
             }
+            (_, [_, other, left, right, is_trace]) if name == PRODUCT_DIAGONAL.signature.name => {
+                let transposed = [flag(left)?, flag(right)?];
+                let alike = if transposed[0] == transposed[1] { shape.transposed() } else { shape };
+                (other.matrix_shape()? == alike).then_some(Self::Diagonal { transposed, is_trace: flag(is_trace)? })
+            }
             ("toString" | "print", _) => Some(Self::Show),
             _ => None,
         }
+    }
+
+    /// Whether it costs less than sending its operands would, however large they are.
+    pub fn is_slight(&self) -> bool {
+        matches!(self, Self::Slice(..) | Self::Assign(..) | Self::Reshape(_) | Self::Show)
     }
 
     /// About the memory that it would take on the driver, beside its operands.
@@ -121,7 +133,7 @@ impl Operator {
             Self::Product(transposed, shape) => shape.bytes(products::nonzeros(*transposed, *shape, args)),
             Self::Scan(_) => args[0].shape().map_or(0, |shape| shape.bytes(None)),
             Self::Transpose | Self::Stack | Self::Table(_) | Self::RemoveEmpty { .. } => operands,
-            Self::Slice(..) | Self::Assign(..) | Self::Reshape(_) | Self::Show => 0,
+            Self::Slice(..) | Self::Assign(..) | Self::Reshape(_) | Self::Diagonal { .. } | Self::Show => 0,
         }
     }
 
@@ -133,6 +145,9 @@ impl Operator {
             Self::Table(table) => return on.table(table, args).map(|table| Some(one(table))),
             Self::RemoveEmpty { leaves_a_row } => {
                 return on.remove_empty(args, leaves_a_row).map(|kept| Some(one(kept)));
+            }
+            Self::Diagonal { transposed, is_trace } => {
+                return on.diagonal(args, transposed, is_trace).map(|own| Some(one(own)));
             }
             Self::Show => return on.show(args),
             Self::Make(maker) => Some(make(on, maker)?),

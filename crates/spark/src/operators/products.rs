@@ -1,8 +1,8 @@
 //! Matrix products, by the one of three ways that the sizes allow.
 
-use ferrodml_kernels::{Result, Shape};
+use ferrodml_kernels::{Result, Shape, aggregate};
 use ferrodml_ops::primitive::Primitive;
-use ferrodml_ops::{Opener, Results, Value, one};
+use ferrodml_ops::{Maker, Opener, Results, Value, one};
 use ferrodml_runtime::Work;
 use ferrodml_runtime::rowwise::{Cut, Pass};
 
@@ -43,6 +43,26 @@ impl Dispatch<'_> {
         let [a, b] = factors;
         let factors = [self.turned(a, transposed[0])?, self.turned(b, transposed[1])?];
         self.publish(self.multiply_large(&factors, shape, nonzeros)?).map(|product| Some(one(product)))
+    }
+
+    /// `diag` or `trace` of a square product, which the optimizer has kept from being formed.
+    pub(super) fn diagonal(&self, args: &[Value], [left, right]: [bool; 2], is_trace: bool) -> Result<Value> {
+        let (of_columns, [a, b]) = (left && !right, [0, 1].map(|side| args[side].clone()));
+        let factors = if of_columns { [a, b] } else { [self.turned(a, left)?, self.turned(b, !right)?] };
+        let layout = self.layout_for(&[&factors[0], &factors[1]], 0);
+        let inputs = factors.iter().map(|factor| Ok(self.blocks_in(factor, &layout)?.output)).collect::<Result<_>>()?;
+        let mut node = Node::map(&layout, Op::Diagonal { of_columns }, inputs);
+        if !of_columns && !is_trace {
+            return self.publish(Blocks::of(node, 1, None));
+        }
+        if !of_columns {
+            let ones = Op::Make(Maker::Filled(Shape::new(layout.rows(), 1), 1.0));
+            let inputs = vec![node.output(0), Node::map(&layout, ones, Vec::new()).output(0)];
+            node = Node::map(&layout, Op::Diagonal { of_columns: true }, inputs);
+        }
+        let bytes = factors[0].shape().map_or(0, |shape| Shape::new(shape.cols, 1).bytes(None));
+        let sums = self.session.aggregate(self.pool, &node, &[0], bytes, &self.watch())?.remove(0).finish(self.pool)?;
+        Ok(if is_trace { aggregate::sum(sums.stored()).into() } else { sums.into() })
     }
 
     /// Each block of rows meets all blocks of the right factor, one after another.

@@ -23,6 +23,8 @@ pub const EXPRESSIONS: &[&str] = &[
     "t(S) %*% S",
     "t(W) %*% t(X)",
     "t(X) %*% (X %*% W[, 1])",
+    "diag(t(X) %*% (X + 1)) * trace(X %*% t(X))",
+    "diag(X %*% W[, 1:11])",
     "X[2:9, 3:5] + X[4:11, 1:3]",
     "S[5:29, 2:40]",
     "cbind(X, labels, X[, 1])",

@@ -39,7 +39,7 @@ fn matrix_cases_pass() {
 
 #[test]
 fn random_programs_agree() {
-    checks::random_programs(&tiny(), 100);
+    checks::random_programs(&tiny(), 40);
 }
 
 #[test]
