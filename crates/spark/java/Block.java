@@ -1,17 +1,20 @@
 // A parcel of matrices in native memory, as Spark caches it.
 package ferrodml;
 
+import java.io.Externalizable;
 import java.io.IOException;
-import java.io.ObjectInputStream;
-import java.io.ObjectOutputStream;
-import java.io.Serializable;
+import java.io.ObjectInput;
+import java.io.ObjectOutput;
 import org.apache.spark.util.KnownSizeEstimation;
 
 /** Spark counts its size against the storage memory, and closes it when it leaves the cache. */
-final class Block implements Serializable, AutoCloseable, KnownSizeEstimation {
-    private transient Allocation allocation;
+public final class Block implements Externalizable, AutoCloseable, KnownSizeEstimation {
+    private Allocation allocation;
     /** Whether it has come from another executor or from disk, and no task has counted that yet. */
-    private transient boolean hasArrived;
+    private boolean hasArrived;
+
+    /** For {@link #readExternal}. Janino renames private methods, so `readObject` would never be found. */
+    public Block() {}
 
     Block(long parcel) {
         allocation = Allocation.of(this, parcel);
@@ -39,13 +42,13 @@ final class Block implements Serializable, AutoCloseable, KnownSizeEstimation {
         allocation.free();
     }
 
-    private synchronized void writeObject(ObjectOutputStream out) throws IOException {
+    public synchronized void writeExternal(ObjectOutput out) throws IOException {
         byte[] bytes = Native.encode(parcel());
         out.writeInt(bytes.length);
         out.write(bytes);
     }
 
-    private void readObject(ObjectInputStream in) throws IOException {
+    public void readExternal(ObjectInput in) throws IOException {
         byte[] bytes = new byte[in.readInt()];
         in.readFully(bytes);
         allocation = Allocation.of(this, Native.decode(Native.pool(), bytes));

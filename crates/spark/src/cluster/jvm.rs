@@ -177,7 +177,10 @@ fn receive(process: &Process, idle: &mut dyn FnMut() -> io::Result<()>) -> io::R
     Ok(match status {
         0 => Ok(parts),
         1 => from_bytes(&parts[0]).and_then(Err),
-        _ => Err(error!(Cluster, "{}", String::from_utf8_lossy(&parts[0]).lines().next().unwrap_or_default())),
+        _ => {
+            let text = String::from_utf8_lossy(&parts[0]);
+            Err(error!(Cluster, "Spark says: {}", text.lines().next().unwrap_or_default()).with_help(SEE_LOG))
+        }
     })
 }
 
