@@ -15,6 +15,7 @@ import time
 PROGRAM = """
 import sys, time
 import numpy as np
+print("time", time.time())
 from {package}.context import SystemDSContext
 
 def small(sds, round):
@@ -24,23 +25,23 @@ def small(sds, round):
 
 with SystemDSContext() as sds:
     small(sds, 0)
-    print("first", time.time())
+    print("time", time.time())
     for round in range(int(sys.argv[1])):
         started = time.perf_counter()
         small(sds, round)
-        print("again", time.perf_counter() - started)
+        print("time", time.perf_counter() - started)
 """
 
 
-def run(python: str, package: str, rounds: int) -> tuple[float, list[float]]:
-    """The seconds from starting a process to its first result, and those of each further round."""
+def run(python: str, package: str, rounds: int) -> list[float]:
+    """The seconds to a first result, from starting a process and from importing the package, and of each round."""
     started = time.time()
     command = [python, "-c", PROGRAM.format(package=package), str(rounds)]
     ended = subprocess.run(command, capture_output=True, text=True)
     if ended.returncode:
         sys.exit(f"the program failed under {package}:\n{ended.stderr}")
-    first, *again = (float(line.split()[1]) for line in ended.stdout.splitlines() if line[:6] in ("first ", "again "))
-    return first - started, again
+    importing, first, *again = (float(line[5:]) for line in ended.stdout.splitlines() if line.startswith("time "))
+    return [first - started, first - importing, *again]
 
 
 def main() -> None:
@@ -52,12 +53,13 @@ def main() -> None:
     medians = []
     for python, package in ((arguments.systemds, "systemds"), (sys.executable, "ferrodml")):
         # This run also brings the package's files into memory.
-        again = run(python, package, arguments.rounds)[1][arguments.rounds // 2 :]
-        first = [run(python, package, 0)[0] for _ in range(arguments.starts)]
-        medians.append((statistics.median(first), statistics.median(again)))
-    print(f"{'median, ms':20} {'systemds':>10} {'ferrodml':>10} {'ratio':>8}")
-    for name, theirs, ours in zip(("first result", "repeated compute()"), *medians, strict=True):
-        print(f"{name:20} {theirs * 1e3:10.3f} {ours * 1e3:10.3f} {theirs / ours:8.1f}")
+        again = run(python, package, arguments.rounds)[2 + arguments.rounds // 2 :]
+        starts = zip(*(run(python, package, 0) for _ in range(arguments.starts)), strict=True)
+        medians.append([statistics.median(seconds) for seconds in (*starts, again)])
+    print(f"{'median, ms':28} {'systemds':>10} {'ferrodml':>10} {'ratio':>8}")
+    names = ("first result", "  once NumPy is imported", "repeated compute()")
+    for name, theirs, ours in zip(names, *medians, strict=True):
+        print(f"{name:28} {theirs * 1e3:10.3f} {ours * 1e3:10.3f} {theirs / ours:8.1f}")
 
 
 if __name__ == "__main__":

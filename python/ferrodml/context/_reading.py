@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import TYPE_CHECKING, Any
 
 from ferrodml.operator import Frame, List, Matrix, OperationNode, Scalar, _operands
@@ -31,6 +30,9 @@ def read(context: SystemDSContext, path: str, options: dict[str, Any]) -> Operat
 
 
 def _data_type_on_file(path: str) -> str | None:
+    # Importing it at the top would delay the first result of every program.
+    import json
+
     try:
         with open(path + ".mtd", "rb") as file:
             data_type = json.load(file)["data_type"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,4 +44,7 @@ class Frame(Grid):
 
 
 def _json(spec: Spec) -> Scalar | str:
+    # Importing it at the top would delay the first result of every program.
+    import json
+
     return json.dumps(dict(spec)) if isinstance(spec, Mapping) else spec
