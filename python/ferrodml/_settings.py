@@ -35,6 +35,10 @@ class Settings(TypedDict, total=False):
     """Whether Spark is forbidden, used where it is needed, which is the default, or forced."""
     lineage: bool | None
     """Whether `write` stores how its value was made, in `FILE.lineage`."""
+    gpu: bool | Literal["force"] | None
+    """Whether costly work, or all that can, runs on an NVIDIA GPU. This is experimental, and has not run on a GPU."""
+    gpu_memory: int | str | None
+    """The most that matrices take on the GPU, in bytes or as `"8G"`."""
     opt_level: int | None
     """0 runs a script as it is written, 1 plans memory, and 2, the default, also rewrites and fuses."""
 

@@ -138,6 +138,8 @@ def test_lineage_is_stored_on_request(tmp_path):
         ({"threads": 10**6}, ValueError, "threads"),
         ({"threads": "2"}, TypeError, "threads"),
         ({"library": "no/such/folder"}, ValueError, "no/such/folder"),
+        ({"gpu": "always"}, ValueError, 'False, True and "force"'),
+        ({"gpu_memory": "much"}, ValueError, "a size is"),
         ({"opt_level": 3}, ValueError, "levels are 0, 1 and 2"),
         ({"memory": "plenty"}, ValueError, "`memory` cannot be 'plenty'"),
         ({"lineage": "yes"}, TypeError, "lineage"),

@@ -28,7 +28,7 @@ mod source;
 mod value;
 
 pub use command_line::run_command_line;
-pub use engine::{Engine, EngineBuilder, Execution, Optimization, parse_size};
+pub use engine::{Engine, EngineBuilder, Execution, Gpu, Optimization, parse_size};
 pub use error::{Call, Error, ErrorKind, Location, Result, Style, Warning};
 pub use function::{Function, Parameter};
 pub use run::{CancelToken, Explain, RunOptions, Statistics};

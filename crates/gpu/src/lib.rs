@@ -1,1 +1,143 @@
-//! The CUDA back end of ferrodml.
+//! The CUDA back end of ferrodml. It is experimental, and has not run on a GPU.
+//!
+//! [`operators`] recognizes the work that the device can do, [`placement`] decides whether it should, and a
+//! [`session`] brings the operands there. Row-wise work becomes generated kernels in [`fusion`]. Only [`cuda`] calls
+//! NVIDIA's libraries, which it loads at run time.
+
+mod cuda;
+mod device;
+mod fault;
+mod fusion;
+mod kernels;
+mod memory;
+mod operand;
+mod operators;
+mod placement;
+mod session;
+mod statistics;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use device::Device;
+use fault::{Fault, Outcome};
+use ferrodml_kernels::{Bytes, Result};
+use ferrodml_ops::{Results, Value};
+use ferrodml_runtime::{Backend, Request};
+use memory::SmallCopies;
+use operand::Operand;
+use operators::Job;
+use placement::{Estimate, Ledger};
+use session::Session;
+
+pub struct Gpu {
+    device: Device,
+    is_forced: bool,
+    /// After a failed call the device gets no more work, since the next would likely fail too.
+    has_failed: AtomicBool,
+    ledger: Ledger,
+    small_copies: SmallCopies,
+}
+
+impl Gpu {
+    /// The first visible device, or why there is none to use. With `is_forced` it takes all work that it can,
+    /// whatever that costs. `budget` limits its memory, in bytes.
+    pub fn open(is_forced: bool, budget: Option<usize>) -> std::result::Result<Self, String> {
+        let device = Device::open(budget).map_err(|fault| fault.to_string())?;
+        let (has_failed, ledger, small_copies) = Default::default();
+        Ok(Self { device, is_forced, has_failed, ledger, small_copies })
+    }
+
+    /// Nothing if the CPU is quicker.
+    fn attempt(&self, request: &Request, args: &[Value], job: Job, estimate: &Estimate) -> Outcome<Option<Results>> {
+        let (memory, gain) = (&self.device.memory, estimate.gain());
+        if !self.is_forced && gain <= 0.0 {
+            return Ok(None);
+        }
+        let operands: Vec<_> = args.iter().map(|arg| Operand::new(arg, memory, &self.small_copies)).collect();
+        if !self.is_forced && !self.ledger.affords(request.site().span, gain, &operands) {
+            return Ok(None);
+        }
+        // Work that cannot fit should not evict what does.
+        if placement::distinct(args).map(|arg| arg.bytes() as f64).sum::<f64>() > memory.budget() as f64 {
+            return Err(Fault::OutOfMemory);
+        }
+        let session = Session::new(&self.device, request.store(), estimate.book());
+        let results = (job.run)(&session, &operands)?;
+        request.explain(|| describe(&session));
+        Ok(Some(results))
+    }
+
+    /// Lets the CPU take over, or fails if the device has failed and was forced.
+    fn give_up(&self, request: &Request, fault: Fault) -> Result<()> {
+        let counters = &self.device.counters;
+        match &fault {
+            Fault::Failed(_) if self.is_forced => return Err(fault.into_error()),
+            Fault::Failed(_) => {
+                self.has_failed.store(true, Relaxed);
+                request.host().warn(&format!("the GPU failed, so the rest runs on the CPU: {fault}"));
+            }
+            Fault::Missing(_) => request.host().warn(&format!("some work stays on the CPU: {fault}")),
+            Fault::Declined | Fault::OutOfMemory | Fault::Host(_) => {}
+        }
+        if matches!(fault, Fault::OutOfMemory) { &counters.out_of_memory } else { &counters.handed_back }.add(1);
+        request.explain(|| format!("falls back from the GPU: {fault}"));
+        Ok(())
+    }
+}
+
+impl Backend for Gpu {
+    fn run(&self, request: &Request, args: &mut [Value]) -> Result<Option<Results>> {
+        let Device { context, memory, counters, .. } = &self.device;
+        if self.has_failed.load(Relaxed) {
+            return Ok(None);
+        }
+        if request.work.is_builtin("time") {
+            // What is queued belongs to the time before.
+            return context.wait().or_else(|fault| self.give_up(request, fault)).map(|()| None);
+        }
+        let Some(job) = operators::recognize(request, args).filter(|job| fits_host(request, args, job)) else {
+            return Ok(None);
+        };
+        let estimate = Estimate::new(job.effort, args, &context.properties, memory);
+        let results = match self.attempt(request, args, job, &estimate) {
+            Ok(results) => results,
+            Err(fault) => return self.give_up(request, fault).map(|()| None),
+        };
+        if results.is_some() { &counters.placed } else { &counters.cheaper_on_cpu }.add(1);
+        if results.is_none() && estimate.download_bytes > 0 {
+            request.explain(|| format!("runs on the CPU, after a download of {}", Bytes(estimate.download_bytes)));
+        }
+        Ok(results)
+    }
+
+    fn statistics(&self) -> Vec<(&'static str, String)> {
+        let Device { context, installation, memory, counters, .. } = &self.device;
+        let mut lines = vec![("GPU", format!("{}, with {installation}", context.properties.name))];
+        lines.extend(counters.lines());
+        lines.push(("GPU memory", format!("{} at most, of {}", Bytes(memory.peak()), Bytes(memory.budget()))));
+        lines
+    }
+}
+
+/// Matrices cross whole, so one that the host would stream from disk stays there.
+fn fits_host(request: &Request, args: &[Value], job: &Job) -> bool {
+    let most = request.budget() / 2;
+    job.effort.result_bytes <= most as f64 && args.iter().all(|arg| arg.bytes() <= most)
+}
+
+fn describe(session: &Session) -> String {
+    let upload = Some(session.uploaded_bytes.get()).filter(|&bytes| bytes > 0);
+    let upload = upload.map(|bytes| format!(", after an upload of {}", Bytes(bytes))).unwrap_or_default();
+    let evictions = match session.evictions.get() {
+        0 => String::new(),
+        1 => ", and evicts a value".into(),
+        count => format!(", and evicts {count} values"),
+    };
+    format!("runs on the GPU{upload}{evictions}")
+}
+
+/// A panic elsewhere ends the run anyway, so a poisoned lock is no reason for a second one.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -21,7 +21,7 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub(crate) fn new(
+    pub fn new(
         signature: &'a Signature,
         host: &'a dyn Host,
         args: &'a mut [Value],

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ferrodml::{EngineBuilder, Execution, Function, Optimization, Source};
+use ferrodml::{EngineBuilder, Execution, Function, Gpu, Optimization, Source};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -88,6 +88,13 @@ fn apply(builder: EngineBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResu
             "spark" => Execution::Spark,
             _ => return Err(PyValueError::new_err("the modes are singlenode, hybrid and spark")),
         }),
+        "gpu" => builder.gpu(match (value.extract(), value.extract()) {
+            (Ok(false), _) => Gpu::Off,
+            (Ok(true), _) => Gpu::Auto,
+            (_, Ok("force")) => Gpu::Force,
+            _ => return Err(PyValueError::new_err("the choices are False, True and \"force\"")),
+        }),
+        "gpu_memory" => builder.gpu_memory(size(value)?.try_into()?),
         "opt_level" => builder.optimization(match value.extract::<i64>()? {
             0 => Optimization::None,
             1 => Optimization::Memory,

@@ -8,7 +8,7 @@ use ferrodml_ops::closest;
 
 use super::Failure;
 use super::job::Job;
-use crate::{EngineBuilder, Execution, Explain, Optimization, Source, Value};
+use crate::{EngineBuilder, Execution, Explain, Gpu, Optimization, Source, Value};
 
 pub const USAGE: &str = include_str!("usage.txt");
 
@@ -21,8 +21,7 @@ const LINEAGE_MODES: &str = "none, dedup, reuse, reuse_full, reuse_partial, reus
     policy_costnsize, policy_lru, policy_dagheight, estimate, debugger";
 
 /// SystemDS's flags for what ferrodml does not have.
-const REFUSED: [(&[&str], &str); 5] = [
-    (&["-gpu"], "running on a GPU"),
+const REFUSED: [(&[&str], &str); 4] = [
     (&["-oocLogEvents"], "a log of out-of-core events"),
     (
         &[
@@ -159,6 +158,13 @@ impl Parser {
             "--opt-level" => self.job.set(EngineBuilder::optimization, optimization(flag, &value()?)?),
             "--disable" => value()?.split(',').for_each(|pass| self.job.set(EngineBuilder::disable_pass, pass)),
             "--memory" => self.job.set(EngineBuilder::memory, size(flag, &value()?)?.try_into().unwrap_or(usize::MAX)),
+            "--gpu" | "-gpu" => {
+                let next = self.words.pop_front_if(|word| attached.is_none() && word.eq_ignore_ascii_case("force"));
+                self.job.set(EngineBuilder::gpu, gpu_usage(attached.or(next.as_deref()))?);
+            }
+            "--gpu-memory" => {
+                self.job.set(EngineBuilder::gpu_memory, size(flag, &value()?)?.try_into().unwrap_or(usize::MAX))
+            }
             "--temp-dir" => self.job.set(EngineBuilder::temp_dir, value()?),
             "--cache" => self.job.set(EngineBuilder::cache, value()?),
             "--cache-size" => self.job.set(EngineBuilder::cache_size, size(flag, &value()?)?),
@@ -282,6 +288,14 @@ fn execution_mode(mode: &str) -> Result<Execution, String> {
         "hybrid" => Ok(Execution::Hybrid),
         "spark" => Ok(Execution::Spark),
         _ => Err(format!("`-exec` takes singlenode, hybrid or spark, not `{mode}`")),
+    }
+}
+
+fn gpu_usage(word: Option<&str>) -> Result<Gpu, String> {
+    match word {
+        None => Ok(Gpu::Auto),
+        Some(word) if word.eq_ignore_ascii_case("force") => Ok(Gpu::Force),
+        Some(other) => Err(format!("`--gpu` takes force or no value, not `{other}`")),
     }
 }
 

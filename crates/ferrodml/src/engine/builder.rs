@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ferrodml_compiler::{Level, Options, Pass};
 use ferrodml_kernels::Bytes;
 use ferrodml_ops::{Settings, Store};
-use ferrodml_runtime::{CacheFolder, Force, Resources};
+use ferrodml_runtime::{Backend, CacheFolder, Force, Resources};
 
 use super::threads::Threads;
 use super::{Engine, Shared, config, default_memory};
@@ -25,6 +25,8 @@ pub struct EngineBuilder {
     spark_master: Option<String>,
     spark_properties: Vec<(String, String)>,
     execution: Execution,
+    gpu: Gpu,
+    gpu_memory: Option<usize>,
     cache: Option<PathBuf>,
     cache_size: Option<u64>,
     library: Option<PathBuf>,
@@ -55,6 +57,19 @@ pub enum Execution {
     Hybrid,
     /// What can be distributed runs on Spark. If no master is named, Spark's own configuration chooses it.
     Spark,
+}
+
+/// Whether work runs on an NVIDIA GPU. That back end is experimental, and has not run on a GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Gpu {
+    /// Nothing of CUDA is loaded.
+    #[default]
+    Off,
+    /// Each operator runs where it is quicker. Without a device the engine has a warning, and runs on the CPU.
+    Auto,
+    /// Each operator that can runs on the device. It is an error if there is none.
+    Force,
 }
 
 impl EngineBuilder {
@@ -137,15 +152,26 @@ impl EngineBuilder {
         self
     }
 
+    /// Whether to use the first GPU that `CUDA_VISIBLE_DEVICES` leaves visible. By default it is not used.
+    pub fn gpu(self, usage: Gpu) -> Self {
+        Self { gpu: usage, ..self }
+    }
+
+    /// The most bytes that matrices take on the GPU. By default, nine tenths of what is free on it.
+    pub fn gpu_memory(self, bytes: usize) -> Self {
+        Self { gpu_memory: Some(bytes), ..self }
+    }
+
     /// The engine, or an error that names the setting at fault.
     pub fn build(mut self) -> Result<Engine> {
         let warning = self.configuration.take().map(|file| config::apply(&file, &mut self));
-        let warnings = warning.transpose().map_err(refusal)?.flatten().map(Warning::new).into_iter().collect();
+        let mut warnings = warning.transpose().map_err(refusal)?.flatten().map(Warning::new).into_iter().collect();
         if let Some(count) = self.threads.filter(|count| !(1..=Self::MOST_THREADS).contains(count)) {
             return Err(refusal(format!("an engine has from 1 to {} threads, not {count}", Self::MOST_THREADS)));
         }
         self.library.as_deref().map(check_library).transpose()?;
-        let resources = self.resources()?;
+        let mut resources = self.resources()?;
+        resources.backends.extend(self.open_gpu(&mut warnings)?);
         let options = Options {
             traces: self.settings.lineage,
             level: match self.optimization.unwrap_or_default() {
@@ -161,6 +187,22 @@ impl EngineBuilder {
         };
         let threads = Threads::new(self.threads);
         Ok(Engine(Arc::new(Shared { options, settings: self.settings, threads, resources, warnings })))
+    }
+
+    fn open_gpu(&self, warnings: &mut Vec<Warning>) -> Result<Option<Box<dyn Backend>>> {
+        if self.gpu == Gpu::Off {
+            return Ok(None);
+        }
+        match ferrodml_gpu::Gpu::open(self.gpu == Gpu::Force, self.gpu_memory) {
+            Ok(gpu) => Ok(Some(Box::new(gpu))),
+            Err(cause) if self.gpu == Gpu::Force => {
+                Err(Error::new(ErrorKind::Unsupported, format!("the GPU is forced, but none can be used: {cause}")))
+            }
+            Err(cause) => {
+                warnings.push(Warning::new(format!("the script runs on the CPU, since no GPU can be used: {cause}")));
+                Ok(None)
+            }
+        }
     }
 
     fn resources(&self) -> Result<Resources> {

@@ -8,7 +8,7 @@ mod threads;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-pub use builder::{EngineBuilder, Execution, Optimization, parse_size};
+pub use builder::{EngineBuilder, Execution, Gpu, Optimization, parse_size};
 use ferrodml_compiler::Options;
 use ferrodml_ops::{Opener, Settings};
 use ferrodml_runtime::Resources;

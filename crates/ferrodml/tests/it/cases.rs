@@ -35,11 +35,11 @@ fn cases_pass_with_spilling_streaming_and_reuse_forced() {
 }
 
 /// The library's cases take long, and add no feature of the language.
-fn is_quick(name: &str) -> bool {
+pub fn is_quick(name: &str) -> bool {
     !name.starts_with("library") && !name.starts_with("gradients")
 }
 
-fn check_all(flags: &[&str], force: &str, is_wanted: impl Fn(&str) -> bool) {
+pub fn check_all(flags: &[&str], force: &str, is_wanted: impl Fn(&str) -> bool) {
     let root = repository().join("tests/cases");
     let only = std::env::var("CASES").unwrap_or_default();
     let folders = entries(&root).into_iter().filter(|folder| folder.is_dir());

@@ -10,12 +10,14 @@ pub struct Ended {
     pub stderr: String,
 }
 
+/// `TESTED_REPOSITORY` and `TESTED_ENGINE` let the tests run on a machine that did not build them.
 pub fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+    let own = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    std::env::var_os("TESTED_REPOSITORY").map_or_else(own, PathBuf::from).canonicalize().unwrap()
 }
 
 pub fn command() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_ferrodml"))
+    Command::new(std::env::var_os("TESTED_ENGINE").unwrap_or(env!("CARGO_BIN_EXE_ferrodml").into()))
 }
 
 pub fn run_in(folder: &Path, args: &[&str]) -> Ended {

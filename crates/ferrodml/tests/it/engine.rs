@@ -50,7 +50,11 @@ pub fn run(script: &str, options: Options) -> Record {
 }
 
 pub fn run_forced(script: &str, options: Options, force: Force) -> Record {
-    run_on(&Resources { force, ..Resources::new(Store::new(4 << 30, std::env::temp_dir())) }, script, options)
+    run_on(&Resources { force, ..resources() }, script, options)
+}
+
+pub fn resources() -> Resources {
+    Resources::new(Store::new(4 << 30, std::env::temp_dir()))
 }
 
 pub fn run_on(resources: &Resources, script: &str, options: Options) -> Record {

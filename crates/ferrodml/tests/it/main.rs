@@ -7,6 +7,7 @@ mod command_line;
 mod diagnostics;
 mod engine;
 mod generator;
+mod gpu;
 mod limits;
 mod lineage;
 mod memory;

@@ -14,12 +14,10 @@ use crate::printed::difference;
 
 #[test]
 fn random_programs_agree() {
-    let setting = |name, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let first = setting("FIRST", 0);
     let check = |seed| {
         catch_unwind(|| disagreement(seed)).unwrap_or_else(|_| Some("a panic".into())).map(|fault| (seed, fault))
     };
-    if let Some((seed, fault)) = (first..first + setting("PROGRAMS", 200)).into_par_iter().find_map_any(check) {
+    if let Some((seed, fault)) = seeds(200).into_par_iter().find_map_any(check) {
         panic!("{}\nseed {seed}: {fault}", generator::program(seed).text);
     }
 }
@@ -29,6 +27,12 @@ fn most_random_programs_run_to_their_end() {
     let finished =
         (0..40).filter(|&seed| run(&generator::program(seed).text, at_level(Level::Plain)).failure.is_none());
     assert!(finished.count() >= 30);
+}
+
+pub fn seeds(usual_count: u64) -> std::ops::Range<u64> {
+    let setting = |name, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let first = setting("FIRST", 0);
+    first..first + setting("PROGRAMS", usual_count)
 }
 
 fn disagreement(seed: u64) -> Option<String> {

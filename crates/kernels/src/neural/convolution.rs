@@ -12,8 +12,8 @@ use crate::{Buffer, Dense, Matrix, Pool, Result, Shape, bail};
 /// A layer of `filters` filters. Each is a row of a matrix, laid out like an image of the window's size.
 #[derive(Clone, Copy, Debug)]
 pub struct Convolution {
-    geometry: Geometry,
-    filters: usize,
+    pub geometry: Geometry,
+    pub filters: usize,
 }
 
 impl Convolution {

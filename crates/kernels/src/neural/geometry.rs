@@ -63,10 +63,10 @@ impl Axis {
 /// A batch of images and the windows that slide over them.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
-    pub(super) images: usize,
-    pub(super) channels: usize,
-    pub(super) height: Axis,
-    pub(super) width: Axis,
+    pub images: usize,
+    pub channels: usize,
+    pub height: Axis,
+    pub width: Axis,
 }
 
 impl Geometry {
@@ -88,25 +88,25 @@ impl Geometry {
     }
 
     /// The cells in one channel of an output image.
-    pub(super) fn output_plane(&self) -> usize {
+    pub fn output_plane(&self) -> usize {
         self.height.output().saturating_mul(self.width.output())
     }
 
     /// The cells of a window in one channel.
-    pub(super) fn window_plane(&self) -> usize {
+    pub fn window_plane(&self) -> usize {
         self.height.window * self.width.window
     }
 
     /// The cells of a window in all channels.
-    pub(super) fn patch(&self) -> usize {
+    pub fn patch(&self) -> usize {
         self.channels.saturating_mul(self.window_plane())
     }
 
-    pub(super) fn input_shape(&self) -> Shape {
+    pub fn input_shape(&self) -> Shape {
         Shape::new(self.images, self.channels.saturating_mul(self.input_plane()))
     }
 
-    pub(super) fn output_shape(&self, channels: usize) -> Shape {
+    pub fn output_shape(&self, channels: usize) -> Shape {
         Shape::new(self.images, channels.saturating_mul(self.output_plane()))
     }
 

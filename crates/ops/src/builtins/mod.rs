@@ -27,6 +27,7 @@ mod transforms;
 mod trees;
 
 pub use files::{read_arguments, write_arguments};
+pub use neural::windows;
 pub use product_diagonal::PRODUCT_DIAGONAL;
 
 pub use lists::RESULT_LIST;

@@ -2,7 +2,7 @@
 
 mod normalization;
 mod recurrent;
-mod windows;
+pub mod windows;
 
 use ferrodml_kernels::neural::{self, Pooling};
 use smallvec::smallvec;

@@ -10,13 +10,18 @@ pub fn convolution(call: &Call) -> Result<Convolution> {
     Convolution::new(geometry(call, 2, [height, width])?, filters)
 }
 
-pub fn pool(call: &Call, pooling: Pooling) -> Result<Results> {
-    let geometry = geometry(call, 1, sizes(call, 2, ["R", "S"])?)?;
+pub fn pooling_geometry(call: &Call, is_backward: bool) -> Result<Geometry> {
+    let first = if is_backward { 2 } else { 1 };
+    geometry(call, first, sizes(call, first + 1, ["R", "S"])?)
+}
+
+pub(super) fn pool(call: &Call, pooling: Pooling) -> Result<Results> {
+    let geometry = pooling_geometry(call, false)?;
     Ok(one(neural::pool_forward(call.pool, pooling, &geometry, call.matrix(0)?)?))
 }
 
-pub fn pool_backward(call: &Call, pooling: Pooling) -> Result<Results> {
-    let geometry = geometry(call, 2, sizes(call, 3, ["R", "S"])?)?;
+pub(super) fn pool_backward(call: &Call, pooling: Pooling) -> Result<Results> {
+    let geometry = pooling_geometry(call, true)?;
     Ok(one(neural::pool_backward(call.pool, pooling, &geometry, call.matrix(0)?, call.matrix(1)?)?))
 }
 

@@ -1,0 +1,72 @@
+//! The GPU back end. These tests run on the simulated device of `tests/simulated_gpu`, or with `GPU=real` on a GPU.
+
+mod device;
+mod failures;
+mod operators;
+mod placement;
+
+use device::{is_real, with_device};
+use ferrodml_compiler::{Level, Options, Pass};
+use ferrodml_gpu::Gpu;
+use rayon::prelude::*;
+
+use crate::command::{repository, run_in};
+use crate::engine::{at_level, resources, run, run_on};
+use crate::printed::difference;
+use crate::{cases, generator, random_programs};
+
+/// The simulation is slow, so it leaves out the library's cases unless `FORCED=all`.
+#[test]
+fn cases_pass_on_the_device() {
+    with_device(|| {
+        let takes_all = is_real() || std::env::var_os("FORCED").is_some();
+        cases::check_all(&["-gpu", "force"], "", |name| takes_all || cases::is_quick(name));
+    });
+}
+
+#[test]
+fn random_programs_agree_on_the_device() {
+    with_device(|| {
+        // It keeps the device's context alive between the programs.
+        let _first = Gpu::open(true, None).unwrap();
+        let disagreement = |seed| Some((seed, disagreement(seed)?));
+        if let Some((seed, fault)) = random_programs::seeds(10).into_par_iter().find_map_any(disagreement) {
+            panic!("{}\nseed {seed}: {fault}", generator::program(seed).text);
+        }
+    });
+}
+
+fn disagreement(seed: u64) -> Option<String> {
+    let program = generator::program(seed);
+    let mut options = Options { plans_tiny_work: true, ..at_level(Level::Full) };
+    options.disabled.extend(program.has_nan.then_some(Pass::Sampling));
+    // Every other program has so little room that it evicts and falls back.
+    let budget = if seed.is_multiple_of(2) { 100_000_000 } else { 2_000 << (seed % 5) };
+    let mut resources = resources();
+    resources.backends.push(Box::new(Gpu::open(true, Some(budget)).unwrap()));
+    let plain = run(&program.text, at_level(Level::Plain));
+    random_programs::compare(&program.text, &plain, &run_on(&resources, &program.text, options))
+}
+
+#[test]
+fn the_timed_workloads_give_the_checksums_of_the_cpu() {
+    with_device(|| {
+        let folder = repository().join("benches/workloads");
+        let workloads = [
+            ("cg_dense", 2e-4),
+            ("cellwise", 1e-3),
+            ("softmax", 1e-3),
+            ("kmeans", 3e-3),
+            ("multinomial", 3e-3),
+            ("mlp", 5e-3),
+        ];
+        workloads.into_par_iter().for_each(|(name, scale)| {
+            let (script, scale) = (format!("{name}.dml"), format!("scale={scale:?}"));
+            let check = |flags: &[&str]| {
+                let ended = run_in(&folder, &[&[script.as_str(), &scale], flags].concat());
+                ended.printed().lines().next().unwrap().to_owned()
+            };
+            assert_eq!(difference(&check(&[]), &check(&["-gpu", "force"]), 1e-6), None, "{name}");
+        });
+    });
+}
