@@ -1,4 +1,4 @@
-//! What NVIDIA's real libraries can check without a device. `.ci/run` installs NVRTC and runs this.
+//! What NVIDIA's real libraries can check without a device. `.ci/run` installs NVRTC and runs the first test.
 
 use std::path::PathBuf;
 use std::{env, fs};
