@@ -18,18 +18,23 @@ from statistics import geometric_mean
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 NAMES = ["normal_equations", "kmeans", "multinomial", "cg_dense"]
 CLOCK = "while (FALSE) {}\nstart = time()"
+# The workloads' own `noise` reshapes each matrix into one column, which takes SystemDS minutes on Spark.
+NOISE = """noise = function(int height, int width, int seed) return (matrix[double] U) {
+  U = rand(rows=height, cols=width, seed=seed)
+}
+"""
 JAVA_OPTIONS = "--add-modules=jdk.incubator.vector --add-opens=java.base/java.lang.ref=ALL-UNNAMED"
 UNITS = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
 LOOP = re.compile(r"for \(i in 1:(\d+)\)")
 
 
-def workload(name: str) -> tuple[str, str]:
-    """Its function `noise`, and its statements."""
+def workload(name: str) -> str:
+    """Its statements, without its function `noise`."""
     text = (WORKLOADS / f"{name}.dml").read_text()
     end = text.index("\n}\n") + 3
     inputs = [variable for variable in "XYy" if re.search(rf"^{variable} = ", text, re.MULTILINE)]
-    sums = "".join(f'while (FALSE) {{}}\nprint("input " + sum({variable}))\n' * 2 for variable in inputs)
-    return text[:end], text[end:].replace(CLOCK, sums + CLOCK)
+    sums = "".join(f'while (FALSE) {{}}\nprint("input " + sum({variable}))\n' for variable in inputs)
+    return text[end:].replace(CLOCK, sums + CLOCK)
 
 
 def run(command: list[str], script: str, folder: Path, environment: dict[str, str]) -> str:
@@ -68,7 +73,7 @@ def spark_environment(folder: Path) -> dict[str, str]:
 
 
 def compare(options: argparse.Namespace, folder: Path) -> None:
-    script = workload(NAMES[0])[0] + "".join(workload(name)[1] for name in options.only)
+    script = NOISE + "".join(workload(name) for name in options.only)
     flags = ["-f", "main.dml", "-exec", "spark", "-nvargs", f"scale={options.scale}"]
     ours = run([options.engine, "--spark", options.master, *flags], script, folder, dict(os.environ))
     properties = {"spark.executor.memory": options.executor_memory, "spark.ui.enabled": "false"}
@@ -84,20 +89,22 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     times = list(zip(options.only, figures("seconds", ours), figures("seconds", theirs), strict=True))
     rows = [[f"`{name}`", f"{own:.2f}", f"{other:.2f}", f"{other / own:.1f}"] for name, own, other in times]
     mean = geometric_mean(other / own for _, own, other in times)
-    print_table(["Workload", "ferrodml s", "SystemDS s", "Speed-up"], [*rows, ["Geometric mean", "", "", f"{mean:.1f}"]])
+    print_table(
+        ["Workload", "ferrodml s", "SystemDS s", "Speed-up"], [*rows, ["Geometric mean", "", "", f"{mean:.1f}"]]
+    )
 
 
 def count_jobs(options: argparse.Namespace, folder: Path) -> None:
     """What more rounds add. A driver that is its own executor starts sooner, and has the same jobs."""
     rows = []
     for name in options.only:
-        noise, statements = workload(name)
+        statements = workload(name)
         command = [options.engine, "--spark", "local[2]", "-exec", "spark", "--stats", "-f", "main.dml"]
         command += ["--spark-conf", f"spark.driver.memory={options.executor_memory}", f"scale={options.scale}"]
         rounds = int(loop[1]) if (loop := LOOP.search(statements)) else 1
         more = LOOP.sub(f"for (i in 1:{2 * rounds})", statements)
         less = statements if loop else statements[: statements.index(CLOCK)]
-        before, after = (traffic(run(command, noise + text, folder, dict(os.environ))) for text in [less, more])
+        before, after = (traffic(run(command, NOISE + text, folder, dict(os.environ))) for text in [less, more])
         jobs, *sizes = ((late - early) / rounds for early, late in zip(before, after, strict=True))
         rows.append([f"`{name}`", f"{jobs:.1f}", *(f"{size / 1e3:.0f}" for size in sizes)])
     print_table(["For each iteration", "Jobs", "kB sent", "kB shuffled", "kB collected"], rows)

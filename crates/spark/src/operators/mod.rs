@@ -122,9 +122,14 @@ impl Operator {
         match self {
             Self::Make(maker) => maker.shape().bytes(maker.sparse_nonzeros()),
             Self::Pass(pass) => {
+                // The operator of an `outer` that makes a one-hot encoding.
+                let is_equality = |arg: &Value| matches!(arg, Value::String(text) if &**text == "==");
+                let may_be_sparse = args.iter().any(|arg| arg.sparse_nonzeros().is_some() || is_equality(arg));
                 let bytes = |kind: &Yield| match *kind {
-                    Yield::Rows { cols, is_dense: true } => Shape::new(pass.rows, cols).bytes(None),
-                    Yield::Rows { cols, .. } => Shape::new(pass.rows, cols).bytes(None).min(operands),
+                    Yield::Rows { cols, is_dense: false } if may_be_sparse => {
+                        Shape::new(pass.rows, cols).bytes(None).min(operands)
+                    }
+                    Yield::Rows { cols, .. } => Shape::new(pass.rows, cols).bytes(None),
                     Yield::Matrix(shape) => shape.bytes(None),
                     Yield::Scalar => 0,
                 };

@@ -94,6 +94,16 @@ fn what_fits_in_memory_stays_there() {
 }
 
 #[test]
+fn a_result_that_does_not_fit_is_made_on_spark() {
+    for result in ["outer(x, t(x), \"<\")", "x %*% t(x)"] {
+        let cluster = hybrid(4_000_000);
+        let script = format!("x = seq(1, 1000); R = {result}; print(sum(cumsum(R)))");
+        assert_eq!(difference(&run(&script, Options::default()).printed, &cluster.printed(&script), 1e-12), None);
+        assert!(cluster.jobs() > 0 && cluster.0.store.scratch().traffic() == (0, 0), "{result}");
+    }
+}
+
+#[test]
 fn other_work_is_collected_if_it_fits_and_else_refused_with_its_size() {
     let cluster = hybrid(4_000_000);
     let script = "X = rand(rows=50000, cols=20, seed=1)\nprint(median(X[, 1]) > 0)\nprint(sum(order(target=X)))";
