@@ -30,7 +30,13 @@ impl From<Error> for Failure {
 /// Does what the `ferrodml` command does for these arguments, which do not include the program's name, and gives the
 /// exit status.
 pub fn run_command_line(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
-    let (status, text) = match flags::parse(arguments.into_iter().map(Into::into).collect()).and_then(perform) {
+    run_words(arguments.into_iter().map(Into::into).collect())
+}
+
+/// The command is also a shared object, so no code that uses a thread-local may be compiled into `main.rs`.
+#[inline(never)]
+fn run_words(words: Vec<OsString>) -> u8 {
+    let (status, text) = match flags::parse(words).and_then(perform) {
         Ok(()) => return 0,
         Err(Failure::Reported) => return 1,
         Err(Failure::CommandLine(message)) => (2, format!("error: {message}\n`ferrodml --help` lists the options.")),

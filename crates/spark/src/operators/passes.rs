@@ -14,6 +14,9 @@ use crate::graph::Node;
 use crate::matrix::Blocks;
 use crate::program::Op;
 
+/// The shape of a result and, if it may be sparse, about its non-zeros.
+type Form = (Shape, Option<usize>);
+
 impl Dispatch<'_> {
     /// The pass cuts no argument by columns.
     pub(super) fn pass(&self, work: Work, pass: Pass, args: &mut [Value]) -> Result<Option<Results>> {
@@ -69,8 +72,8 @@ impl Dispatch<'_> {
         Ok(Some(results))
     }
 
-    /// For each result of rows, its shape and, if it may be sparse, about its non-zeros.
-    fn forms(&self, work: Work, pass: &Pass, args: &[Value]) -> Result<Vec<Option<(Shape, Option<usize>)>>> {
+    /// The forms of the results of rows, with nothing for each aggregate.
+    fn forms(&self, work: Work, pass: &Pass, args: &[Value]) -> Result<Vec<Option<Form>>> {
         let is_unsure = |kind: &Yield| matches!(kind, Yield::Rows { is_dense: false, .. });
         let needs_sample = match work {
             Work::Primitive(primitive) => primitive.is_cellwise() && pass.yields.iter().any(is_unsure),
