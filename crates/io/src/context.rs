@@ -3,8 +3,6 @@
 use ferrodml_kernels::disk::Scratch;
 use ferrodml_kernels::{Error, ErrorKind, Pool, Result, Shape};
 
-use crate::fault::no_thread;
-
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub pool: &'a Pool,
@@ -41,18 +39,6 @@ impl<'a> Context<'a> {
     /// How much goes to or comes from the disk at a time.
     pub(crate) fn block_bytes(self) -> usize {
         (self.pool.budget() / 64).clamp(1 << 12, 1 << 21)
-    }
-
-    /// Runs work on about `bytes` of data, on no more threads than the budget has room for. An allocator keeps some
-    /// megabytes for each thread that has made buffers, which no pool can count.
-    pub(crate) fn on_few_threads<T: Send>(self, bytes: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        const BUDGET_FOR_A_THREAD: usize = 32_000_000;
-        const LITTLE_DATA: usize = 1 << 20;
-        let threads = (self.pool.budget() / BUDGET_FOR_A_THREAD).max(2);
-        if bytes < LITTLE_DATA || rayon::current_num_threads() <= threads {
-            return work();
-        }
-        rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(no_thread)?.install(work)
     }
 
     /// The same, with less room for a matrix in memory.

@@ -68,7 +68,6 @@ pub(crate) fn read_nested(path: &Path, given: &ReadOptions, mut context: Context
 
 fn read_content(content: Content, path: &Path, options: &ReadOptions, context: Context, depth: usize) -> Result<Data> {
     let data_type = options.data_type.unwrap_or(DataType::Matrix);
-    let is_pipe = content.is_pipe();
     let label = context.show_progress.then(|| format!("reading {}", path.display()));
     let mut source = match content {
         Content::Folder(folder) if data_type == DataType::List => return list::read(&folder, options, context, depth),
@@ -77,8 +76,7 @@ fn read_content(content: Content, path: &Path, options: &ReadOptions, context: C
     };
     let warn = |message: &str| (context.warn)(&format!("{}: {message}", path.display()));
     let context = Context { warn: &warn, ..context };
-    let bytes = if is_pipe { usize::MAX } else { source.bytes() };
-    context.on_few_threads(bytes, || match data_type {
+    match data_type {
         DataType::List => bail!(File, "this is a file, but a stored list is a folder"),
         DataType::Scalar => scalar::read(source, options, context),
         DataType::Matrix => {
@@ -94,7 +92,7 @@ fn read_content(content: Content, path: &Path, options: &ReadOptions, context: C
                 frame => Ok(Data::Frame(Arc::new(frame?))),
             }
         }
-    })
+    }
 }
 
 fn choose_format(source: &mut Source, path: &Path, options: &ReadOptions) -> Result<Format> {

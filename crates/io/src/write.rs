@@ -91,8 +91,7 @@ impl Writer<'_> {
             Data::Bool(truth) => out.put(truth.to_string()),
             Data::String(text) => out.put(&**text),
         };
-        let bytes = data.matrix().map_or_else(|| data.bytes(), |view| view.shape().bytes(view.sparse_nonzeros()));
-        self.context.on_few_threads(bytes, || Output::fill(sink, gzip, self.context, &self.progress, put))
+        Output::fill(sink, gzip, self.context, &self.progress, put)
     }
 
     fn encode_matrix(&self, matrix: View, out: &mut Output) -> Result<()> {

@@ -119,7 +119,7 @@ impl Pool {
             self.release_spares_above_peak();
             let mut fresh = bytemuck::try_zeroed_vec(len)
                 .map_err(|()| error!(Memory, "the system refused {} of memory", Bytes(len.saturating_mul(CELL))))?;
-            ask_for_huge_pages(&mut fresh);
+            advise(&mut fresh, Advice::HugePages);
             fresh
         };
         Ok(Buffer { cells, reservation })
@@ -167,25 +167,43 @@ impl Pool {
         let mut spares = self.spares();
         let mut held: usize = spares.iter().map(|spare| spare.capacity() * CELL).sum();
         while held > room {
-            held -= spares.remove(0).capacity() * CELL;
+            held -= spares[0].capacity() * CELL;
+            self.discard(spares.remove(0));
+        }
+    }
+
+    /// An allocator holds on to freed memory for a while. Near the budget, that would take the process past it.
+    fn discard(&self, mut spare: Vec<f64>) {
+        if self.peak() > self.budget() / 4 {
+            advise(&mut spare, Advice::Unneeded);
         }
     }
 }
 
+enum Advice {
+    HugePages,
+    /// The cells may become zeros.
+    Unneeded,
+}
+
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn ask_for_huge_pages(cells: &mut [f64]) {
-    const HUGE_PAGE: usize = 2 << 20;
+fn advise(cells: &mut [f64], advice: Advice) {
+    // Each is a multiple of the size of a page.
+    let (unit, advice) = match advice {
+        Advice::HugePages => (2 << 20, libc::MADV_HUGEPAGE),
+        Advice::Unneeded => (256 << 10, libc::MADV_DONTNEED),
+    };
     let bytes: &mut [u8] = bytemuck::cast_slice_mut(cells);
-    let skipped = bytes.as_ptr().align_offset(HUGE_PAGE);
-    if let Some(aligned) = bytes.get_mut(skipped..).filter(|rest| rest.len() >= HUGE_PAGE) {
-        // SAFETY: the range lies in memory that we own, and this advice does not change its content.
-        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE) };
+    let skipped = bytes.as_ptr().align_offset(unit);
+    if let Some(aligned) = bytes.get_mut(skipped..).filter(|rest| rest.len() >= unit) {
+        // SAFETY: the range is whole pages of memory that we own, and at most they are set to zero.
+        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), aligned.len() / unit * unit, advice) };
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn ask_for_huge_pages(_: &mut [f64]) {}
+fn advise(_: &mut [f64], _: Advice) {}
 
 /// A share of a pool's budget, given back on drop.
 #[derive(Default)]
@@ -232,7 +250,7 @@ impl Drop for Buffer {
         if let Some(pool) = self.reservation.pool.as_ref().filter(|_| self.cells.capacity() >= POOLED_CELLS) {
             let mut spares = pool.spares();
             if spares.len() == MOST_SPARES {
-                spares.remove(0);
+                pool.discard(spares.remove(0));
             }
             spares.push(std::mem::take(&mut self.cells));
         }

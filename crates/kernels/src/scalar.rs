@@ -147,6 +147,13 @@ pub enum BinaryOp {
 }
 
 impl BinaryOp {
+    #[rustfmt::skip]
+    pub const ALL: [Self; 24] = {
+        use BinaryOp::*;
+        [Add, Subtract, Multiply, Divide, Power, Remainder, Quotient, Less, LessEqual, Greater, GreaterEqual, Equal,
+         NotEqual, And, Or, Xor, Min, Max, Log, BitAnd, BitOr, BitXor, ShiftLeft, ShiftRight]
+    };
+
     #[inline(always)]
     pub fn apply(self, a: f64, b: f64) -> f64 {
         match self {

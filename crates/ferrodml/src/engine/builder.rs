@@ -76,7 +76,7 @@ impl EngineBuilder {
     /// The most that [`threads`](Self::threads) takes.
     pub const MOST_THREADS: usize = 1024;
 
-    /// How many threads a run uses. By default, one for each core.
+    /// How many threads a run uses. By default, one for each core. A small [`memory`](Self::memory) lowers it.
     pub fn threads(self, count: usize) -> Self {
         Self { threads: Some(count), ..self }
     }
@@ -185,7 +185,7 @@ impl EngineBuilder {
             has_lasting_cache: resources.folder.is_some() || resources.force.reuse,
             ..Options::default()
         };
-        let threads = Threads::new(self.threads);
+        let threads = Threads::new(self.threads, resources.store.pool().budget());
         Ok(Engine(Arc::new(Shared { options, settings: self.settings, threads, resources, warnings })))
     }
 

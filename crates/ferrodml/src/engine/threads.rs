@@ -11,12 +11,15 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::{Error, ErrorKind, Result, lock};
 
 const WAKING_INTERVAL: Duration = Duration::from_millis(20);
+/// An allocator keeps some megabytes for each thread that has made buffers, which no pool can count.
+const BUDGET_FOR_A_THREAD: usize = 32_000_000;
 const MOST_IDLE_TEAMS: usize = 32;
 
 /// Each run under way has a team to itself. In a shared one, a thread that waits for part of its own run would take
 /// up another run, and the first could neither end nor be cancelled before the second.
 pub(crate) struct Threads {
     count: Option<usize>,
+    most: usize,
     idle: Mutex<Vec<Team>>,
 }
 
@@ -26,8 +29,8 @@ struct Team {
 }
 
 impl Threads {
-    pub fn new(count: Option<usize>) -> Self {
-        Self { count, idle: Mutex::default() }
+    pub fn new(count: Option<usize>, budget: usize) -> Self {
+        Self { count, most: (budget / BUDGET_FOR_A_THREAD).max(2), idle: Mutex::default() }
     }
 
     /// Waits for a team to do `work`, and meanwhile calls `wake` at short intervals.
@@ -60,7 +63,8 @@ impl Threads {
     }
 
     fn new_team(&self) -> Result<Team> {
-        let builder = ThreadPoolBuilder::new().num_threads(self.count.unwrap_or(0)).stack_size(STACK_BYTES);
+        let count = self.count.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let builder = ThreadPoolBuilder::new().num_threads(count.min(self.most)).stack_size(STACK_BYTES);
         match builder.build() {
             Ok(pool) => Ok(Team { pool: Some(pool), process: std::process::id() }),
             Err(cause) => Err(Error::new(ErrorKind::Limit, format!("cannot start the threads: {cause}"))),

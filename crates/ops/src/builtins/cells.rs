@@ -100,39 +100,13 @@ fn down_columns(call: &Call, running: Running) -> Result<Results> {
 
 fn outer(call: &mut Call) -> Result<Results> {
     use BinaryOp::*;
-    let ops = [
-        Add,
-        Subtract,
-        Multiply,
-        Divide,
-        Power,
-        Remainder,
-        Quotient,
-        Less,
-        LessEqual,
-        Greater,
-        GreaterEqual,
-        Equal,
-        NotEqual,
-        And,
-        Or,
-        Xor,
-        Min,
-        Max,
-        Log,
-        BitAnd,
-        BitOr,
-        BitXor,
-        ShiftLeft,
-        ShiftRight,
-    ];
     let name = |op: BinaryOp| match op {
         And => "&&",
         Or => "||",
         _ => op.name(),
     };
     let (pool, left, right) = (call.pool, call.matrix(0)?, call.matrix(1)?);
-    let op = call.choice(2, &ops.map(|op| (name(op), op)))?;
+    let op = call.choice(2, &BinaryOp::ALL.map(|op| (name(op), op)))?;
     let has_same_rows = left.rows() == right.rows() && right.rows() > 1 && right.cols() > 1;
     let cell_by_cell = |left: &Matrix| cellwise::binary(pool, op, Operand::Matrix(left), Operand::Matrix(right));
     Ok(one(match op {
