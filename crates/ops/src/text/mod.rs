@@ -176,7 +176,7 @@ mod tests {
             text(wide, Layout { cols: usize::MAX, ..Layout::DEFAULT }),
             text(Matrix::one_cell(1.0), Layout { decimals: usize::MAX, sparse: true, ..Layout::DEFAULT }),
         ] {
-            assert_eq!(result.unwrap_err().kind(), ErrorKind::Limit);
+            assert_eq!(result.unwrap_err().kind(), ErrorKind::Memory);
         }
     }
 }
