@@ -171,12 +171,13 @@ mod tests {
     fn text_beyond_the_memory_limit_is_refused() {
         let doubled = (0..60).fold(Value::from("x".repeat(1000)), |half, _| List::unnamed(vec![half; 2]).into());
         let wide = Matrix::zeros(&Pool::for_tests(), Shape::new(1000, 1 << 30)).unwrap();
-        for result in [
+        let results = [
             text(doubled, Layout::DEFAULT),
             text(wide, Layout { cols: usize::MAX, ..Layout::DEFAULT }),
             text(Matrix::one_cell(1.0), Layout { decimals: usize::MAX, sparse: true, ..Layout::DEFAULT }),
-        ] {
-            assert_eq!(result.unwrap_err().kind(), ErrorKind::Memory);
-        }
+        ];
+        // The last two would also pass the limit on a string.
+        let kinds = [ErrorKind::Memory, ErrorKind::Limit, ErrorKind::Limit];
+        assert_eq!(results.map(|result| result.unwrap_err().kind()), kinds);
     }
 }
