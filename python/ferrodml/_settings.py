@@ -39,11 +39,13 @@ class Settings(TypedDict, total=False):
     """Whether costly work, or all that can, runs on an NVIDIA GPU. This is experimental, and has not run on a GPU."""
     gpu_memory: int | str | None
     """The most that matrices take on the GPU, in bytes or as `"8G"`."""
+    keys: str | os.PathLike[str] | None
+    """The folder of the keys for federated sites. By default, that which `ferrodml trust` uses."""
     opt_level: int | None
     """0 runs a script as it is written, 1 plans memory, and 2, the default, also rewrites and fuses."""
 
 
-_FOLDERS = {"library", "temp_dir", "cache"}
+_FOLDERS = {"library", "temp_dir", "cache", "keys"}
 
 forks = 0
 """How many forks lie between the first process and this one. An engine serves only the process that made it."""

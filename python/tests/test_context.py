@@ -97,9 +97,17 @@ def test_an_error_leaves_the_context_usable(sds):
     assert X.sum().compute() == 6
 
 
-def test_federated_is_refused(sds):
-    with pytest.raises(NotImplementedError, match="federated"):
-        sds.federated(["site/x"], [([0, 0], [1, 1])])
+def test_federated_shards_stay_with_their_worker(start_python, tmp_path):
+    for name in "ab":
+        np.savetxt(tmp_path / f"{name}.csv", np.arange(1.0, 21).reshape(10, 2), delimiter=",")
+        (tmp_path / f"{name}.csv.mtd").write_text('{"format": "csv", "privacy": "private-aggregate"}')
+    worker = start_python("-m", "ferrodml", "worker", "0", "--keys", "keys", "--log", "log")
+    site = worker.stderr.readline().split()[-1]
+    with SystemDSContext(keys=tmp_path / "keys") as sds:
+        X = sds.federated([f"{site}/a.csv", f"{site}/b.csv"], [([0, 0], [10, 2]), ([10, 0], [20, 2])])
+        assert X.sum(axis=0).compute().tolist() == [[200, 220]]
+        with pytest.raises(ferrodml.Error, match="only aggregates"):
+            X.compute()
 
 
 def test_graphs_that_differ_in_their_data_compile_once(sds):

@@ -40,6 +40,10 @@ pub enum ErrorKind {
     Cancelled,
     /// Spark cannot be started, or has failed.
     Cluster,
+    /// A federated site cannot be reached or trusted, or has failed.
+    Site,
+    /// A federated site does not let the result leave.
+    Privacy,
     /// The engine, or a callback that it was given, has a fault of its own. The engine remains usable.
     Internal,
 }

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ferrodml_error::{Result, bail};
+use ferrodml_error::{Result, bail, error};
 use ferrodml_frames::json::Json;
-use ferrodml_io::{Context, DEEPEST_LIST, Data, Format, Overflow, Pick, ReadOptions, WriteOptions};
+use ferrodml_io::{Context, DEEPEST_LIST, Data, DataType, Format, Overflow, Pick, ReadOptions, WriteOptions};
 use ferrodml_kernels::{Pool, Shape, Share};
-use ferrodml_ops::{Builtin, Call, Host, List, Results, Value, compression, one};
+use ferrodml_ops::{Builtin, Call, Cells, Host, List, Results, Value, compression, one};
 
 /// The pool does not count a smaller value, so a handle on it would free nothing.
 const LEAST_HELD_BYTES: usize = 32 << 10;
@@ -84,7 +84,17 @@ fn write_options(call: &Call) -> Result<WriteOptions> {
 pub(crate) fn write(call: &mut Call) -> Result<Results> {
     let (options, path) = (write_options(call)?, Path::new(call.text(1)?));
     make_room_to_write(&call.args[0], &options, call.pool);
-    let data = to_data(&call.args[0], call.pool, 0)?;
+    let files =
+        call.args[0].federation().and_then(|own| own.files).filter(|_| options.format == Some(Format::Federated));
+    let data = match files {
+        Some(shards) if call.args[0].matrix_shape().is_some() => Data::Federated(DataType::Matrix, shards),
+        Some(shards) => Data::Federated(DataType::Frame, shards),
+        None if options.format == Some(Format::Federated) && !call.args[0].is_scalar() => {
+            let error = error!(Value, "the format federated stores only what `federated` has read from files");
+            return Err(error.with_help("it names those files, and has no cells; another format fetches the cells"));
+        }
+        None => to_data(&call.args[0], call.pool, 0)?,
+    };
     with_context(call, |context| ferrodml_io::write(&data, path, &options, context))?;
     Ok(Results::new())
 }
@@ -131,6 +141,7 @@ fn to_value(data: Data, host: &dyn Host) -> Result<Value> {
         Data::String(text) => text.into(),
         Data::Matrix(matrix) => matrix.into(),
         Data::Frame(frame) => Value::Frame(frame),
+        Data::Federated(data_type, shards) => host.federate(&shards, Cells::Files(data_type))?,
         Data::DiskMatrix(matrix) if matrix.is_resident() => {
             compression::kept(host, matrix.load_compressed(host.pool())?)?
         }

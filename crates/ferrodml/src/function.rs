@@ -101,7 +101,7 @@ impl Engine {
             errors.map_err(|errors| program.error(errors))?;
             found.map_err(Error::plain)
         };
-        self.0.threads.run(load, None)
+        self.0.run(load, None)
     }
 }
 

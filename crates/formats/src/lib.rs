@@ -1,10 +1,13 @@
 //! The names of formats and of kinds of values.
 
+mod shards;
+
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
 use ferrodml_error::{Error, Result, bail, error};
+pub use shards::{Privacy, Shard};
 
 /// Declares an enum whose variants have spellings, of which the first is written and all are read in any letter case.
 macro_rules! spelt_enum {
@@ -47,6 +50,7 @@ spelt_enum! {
     Parquet: "parquet",
     Npy: "npy",
     Compressed: "compressed",
+    Federated: "federated",
 }
 
 spelt_enum! { DataType, "data type", Matrix: "matrix", Frame: "frame", Scalar: "scalar", List: "list" }

@@ -6,8 +6,8 @@ use ferrodml_frames::{Column, Frame};
 use ferrodml_kernels::disk::DiskMatrix;
 use ferrodml_kernels::{Matrix, Shape};
 
-use crate::DataType;
 use crate::view::View;
+use crate::{DataType, Shard};
 
 /// How deep stored lists may nest. Each level is a folder, and paths have a limited length.
 pub const DEEPEST_LIST: usize = 64;
@@ -21,6 +21,8 @@ pub enum Data {
     Matrix(Matrix),
     DiskMatrix(Arc<DiskMatrix>),
     Frame(Arc<Frame>),
+    /// A matrix or frame whose cells are at sites.
+    Federated(DataType, Vec<Shard>),
     /// A named list has one name for each item.
     List {
         items: Vec<Data>,
@@ -38,6 +40,7 @@ impl Data {
             Self::Int(_) | Self::Double(_) | Self::Bool(_) | Self::String(_) => DataType::Scalar,
             Self::Matrix(_) | Self::DiskMatrix(_) => DataType::Matrix,
             Self::Frame(_) => DataType::Frame,
+            Self::Federated(data_type, _) => *data_type,
             Self::List { .. } => DataType::List,
         }
     }
@@ -53,7 +56,8 @@ impl Data {
     /// The memory of its matrices and frames.
     pub(crate) fn bytes(&self) -> usize {
         match self {
-            Self::Int(_) | Self::Double(_) | Self::Bool(_) | Self::String(_) | Self::DiskMatrix(_) => 0,
+            Self::Int(_) | Self::Double(_) | Self::Bool(_) | Self::String(_) => 0,
+            Self::DiskMatrix(_) | Self::Federated(..) => 0,
             Self::Matrix(matrix) => matrix.shape().bytes(matrix.sparse_nonzeros()),
             Self::Frame(frame) => frame_bytes(frame),
             Self::List { items, .. } => items.iter().map(Self::bytes).sum(),
@@ -67,6 +71,7 @@ impl Data {
             Self::Matrix(matrix) => Some(matrix.shape()),
             Self::DiskMatrix(matrix) => Some(matrix.shape()),
             Self::Frame(frame) => Some(frame.shape()),
+            Self::Federated(_, shards) => Some(crate::extent(shards)),
             Self::List { items, .. } => Some(Shape::new(items.len(), 1)),
         }
     }

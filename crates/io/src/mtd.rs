@@ -27,7 +27,9 @@ pub fn describe(data: &Data, format: Format, options: &WriteOptions, context: Co
     let content = match data {
         Data::Matrix(_) | Data::DiskMatrix(_) if format == Format::MatrixMarket => return Ok(None),
         Data::Int(_) => ("value_type", quoted(ValueType::Int)),
-        Data::Double(_) | Data::Matrix(_) | Data::DiskMatrix(_) => ("value_type", quoted(ValueType::Double)),
+        Data::Double(_) | Data::Matrix(_) | Data::DiskMatrix(_) | Data::Federated(..) => {
+            ("value_type", quoted(ValueType::Double))
+        }
         Data::Bool(_) => ("value_type", quoted(ValueType::Boolean)),
         Data::String(_) => ("value_type", quoted(ValueType::String)),
         Data::List { .. } => ("value_type", quoted(ValueType::Unknown)),
@@ -77,7 +79,7 @@ fn text_of(
     format!("{{\n{}\n}}", lines.join(",\n"))
 }
 
-fn quoted(text: impl ToString) -> String {
+pub fn quoted(text: impl ToString) -> String {
     let escaped = |character| match character {
         '"' | '\\' => format!("\\{character}"),
         '\t' => "\\t".into(),

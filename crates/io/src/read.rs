@@ -1,6 +1,6 @@
 //! Reading a value: finding what the file is, and handing it to the reader of its format.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ferrodml_error::{ErrorKind, Result, bail, error};
@@ -10,7 +10,7 @@ use ferrodml_kernels::Shape;
 use crate::input::Source;
 use crate::store::{Content, Snapshot};
 use crate::{Context, DEEPEST_LIST, Data, DataType, Format, ReadOptions};
-use crate::{binary, compressed, csv, hdf5, ijv, libsvm, list, matrix_market, mtd, npy, parquet, scalar};
+use crate::{binary, compressed, csv, federated, hdf5, ijv, libsvm, list, matrix_market, mtd, npy, parquet, scalar};
 
 /// How often a folder is read again because a writer replaced it meanwhile.
 const MOST_ATTEMPTS: usize = 100;
@@ -45,12 +45,7 @@ pub(crate) fn read_nested(path: &Path, given: &ReadOptions, mut context: Context
     let uses_mtd = given.data_type != Some(DataType::Scalar) || given.value_type.is_none();
     for _ in 0..MOST_ATTEMPTS {
         let Snapshot { content, mtd, watch } = Snapshot::take(path, uses_mtd)?;
-        let options = match mtd {
-            None => given.settled(path, None)?,
-            Some((mtd_path, text)) => {
-                given.settled(path, Some(&text)).map_err(|error| error.within(mtd_path.display()))?
-            }
-        };
+        let options = settled(given, path, mtd)?;
         // The collectors turn to the disk by themselves, but it may be a parser that finds the memory full.
         let has_second_chance = options.data_type.is_none_or(|own| own == DataType::Matrix)
             && context.overflow.is_some_and(|overflow| overflow.kept_bytes > 0)
@@ -67,6 +62,22 @@ pub(crate) fn read_nested(path: &Path, given: &ReadOptions, mut context: Context
     bail!(File, "the folder was replaced during each of {MOST_ATTEMPTS} attempts to read it")
 }
 
+/// Reads what has been opened already, at the first attempt.
+pub(crate) fn read_snapshot(snapshot: Snapshot, path: &Path, given: &ReadOptions, context: Context) -> Result<Data> {
+    let data = read_content(snapshot.content, path, &settled(given, path, snapshot.mtd)?, context, 0)?;
+    if snapshot.watch.is_some_and(|watch| !watch.is_unchanged()) {
+        bail!(File, "the folder was replaced while it was read");
+    }
+    Ok(data)
+}
+
+fn settled(given: &ReadOptions, path: &Path, mtd: Option<(PathBuf, String)>) -> Result<ReadOptions> {
+    match mtd {
+        None => given.settled(path, None),
+        Some((mtd_path, text)) => given.settled(path, Some(&text)).map_err(|error| error.within(mtd_path.display())),
+    }
+}
+
 fn read_content(content: Content, path: &Path, options: &ReadOptions, context: Context, depth: usize) -> Result<Data> {
     let data_type = options.data_type.unwrap_or(DataType::Matrix);
     let label = context.show_progress.then(|| format!("reading {}", path.display()));
@@ -81,6 +92,7 @@ fn read_content(content: Content, path: &Path, options: &ReadOptions, context: C
     let outcome = match data_type {
         DataType::List => bail!(File, "this is a file, but a stored list is a folder"),
         DataType::Scalar => scalar::read(source, options, context),
+        _ if options.format == Some(Format::Federated) => federated::read(source, options, context),
         DataType::Matrix => {
             let format = choose_format(&mut source, path, options)?;
             read_matrix(source, format, options, context)
@@ -145,6 +157,7 @@ fn read_matrix(source: Source, format: Format, options: &ReadOptions, context: C
         Format::Parquet => parquet::read_matrix(source, options, context)?,
         Format::Npy => npy::read(source, options, context)?,
         Format::Compressed => compressed::read(source, options, context)?,
+        Format::Federated => unreachable!("it has no cells to read"),
     };
     matrix.shape().map(|shape| options.check_shape(shape)).transpose()?;
     Ok(matrix)
@@ -156,6 +169,7 @@ fn read_frame(source: Source, format: Format, options: &ReadOptions, context: Co
         Format::Text => ijv::read_frame(source, options, context)?,
         Format::Binary => binary::read_frame(source, options, context)?,
         Format::Parquet => parquet::read_frame(source, options, context)?,
+        Format::Federated => unreachable!("it has no cells to read"),
         Format::MatrixMarket | Format::Libsvm | Format::Hdf5 | Format::Npy | Format::Compressed => {
             format.refuse_frame()?
         }

@@ -25,7 +25,7 @@ pub fn read(source: Source, options: &ReadOptions, context: Context) -> Result<D
 }
 
 /// The lines, joined by LF.
-fn read_lines(source: Source, context: Context) -> Result<String> {
+pub fn read_lines(source: Source, context: Context) -> Result<String> {
     let mut content = String::new();
     let mut claim = Claim::new(context.pool);
     source.for_each_part(|input| {

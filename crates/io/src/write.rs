@@ -13,7 +13,7 @@ use crate::progress::Progress;
 use crate::store::{Staging, Target, with_mtd_ending};
 use crate::view::View;
 use crate::{Context, Data, DataType, Format, WriteOptions};
-use crate::{binary, compressed, csv, hdf5, ijv, libsvm, list, matrix_market, mtd, npy, parquet};
+use crate::{binary, compressed, csv, federated, hdf5, ijv, libsvm, list, matrix_market, mtd, npy, parquet};
 use ferrodml_formats::is_gzip;
 
 /// Replaces the value at `path` and its `.mtd` file, both or neither. A pipe or device gets the data alone.
@@ -75,6 +75,7 @@ impl Writer<'_> {
             Data::Matrix(matrix) => self.encode_matrix(View::Memory(matrix), out),
             Data::DiskMatrix(matrix) => self.encode_matrix(View::Disk(matrix), out),
             Data::Frame(frame) => self.encode_frame(frame, out),
+            Data::Federated(data_type, shards) => federated::write(*data_type, shards, out),
             Data::List { .. } => bail!(File, "a list is stored as a folder, which a pipe or device cannot take"),
             Data::Int(int) => out.put(int.to_string()),
             Data::Double(double) => out.put(ferrodml_kernels::number_text::double(*double)),
@@ -95,6 +96,7 @@ impl Writer<'_> {
             Format::Parquet => parquet::write_matrix(matrix, out),
             Format::Npy => npy::write(matrix, out),
             Format::Compressed => compressed::write(matrix, out),
+            Format::Federated => bail!(Value, "the format federated holds no cells"),
         }
     }
 
@@ -104,6 +106,7 @@ impl Writer<'_> {
             Format::Text => ijv::write_frame(frame, out),
             Format::Binary => binary::write_frame(frame, self.options, out),
             Format::Parquet => parquet::write_frame(frame, out),
+            Format::Federated => bail!(Value, "the format federated holds no cells"),
             Format::MatrixMarket | Format::Libsvm | Format::Hdf5 | Format::Npy | Format::Compressed => {
                 self.format.refuse_frame()
             }

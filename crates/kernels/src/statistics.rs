@@ -49,21 +49,12 @@ impl<'a> Sample<'a> {
         }
         let means = [self.mean(), Self { values: others, ..self }.mean()];
         let products = self.weighted_sum(|row| (self.values[row] - means[0]) * (others[row] - means[1]));
-        match others.len() {
-            0 => Ok(f64::NAN),
-            1 => Ok(products),
-            _ if self.total_weight <= 1.0 => {
-                let total = double(self.total_weight);
-                Err(error!(Value, "the weights of a covariance count rows, but they add up to only {total}")
-                    .with_help(advice::SCALE_THE_WEIGHTS))
-            }
-            _ => Ok(products / (self.total_weight - 1.0)),
-        }
+        covariance_of(products, others.len(), self.total_weight)
     }
 
     /// The value of rank `ceil(share * total weight)`, or if that product is whole, the mean of it and the next.
     pub fn quantile(self, pool: &Pool, share: f64) -> Result<f64> {
-        let place = self.place_of(share)?;
+        let place = place_of(share, self.total_weight)?;
         let found = self.at_ranks(pool, &[place.ceil(), place.floor() + 1.0])?;
         Ok(found[0].midpoint(found[1]))
     }
@@ -73,7 +64,10 @@ impl<'a> Sample<'a> {
         let _room = pool.reserve::<[f64; 4]>(shares.len())?;
         self.at_ranks(
             pool,
-            &shares.iter().map(|&share| self.place_of(share).map(f64::ceil)).collect::<Result<Vec<_>>>()?,
+            &shares
+                .iter()
+                .map(|&share| place_of(share, self.total_weight).map(f64::ceil))
+                .collect::<Result<Vec<_>>>()?,
         )
     }
 
@@ -91,29 +85,10 @@ impl<'a> Sample<'a> {
         Ok((weight_of_low * low + between + weight_of_high * high) / (end - start))
     }
 
-    fn place_of(self, share: f64) -> Result<f64> {
-        if !(0.0..=1.0).contains(&share) {
-            bail!(Value, "the probability of a quantile must be from 0 to 1, but is {}", double(share));
-        }
-        // A share such as `1 - 0.95` is as inexact as 1 is.
-        let (place, slack) = (share * self.total_weight, 2.0 * f64::EPSILON * self.total_weight);
-        Ok(if (place - place.round()).abs() <= slack { place.round() } else { place })
-    }
-
     /// The values of `ranks`, which count from 1 and are moved into range. With no values, or with NaN among them,
     /// all are NaN.
     fn at_ranks(self, pool: &Pool, ranks: &[f64]) -> Result<Vec<f64>> {
-        let is_count = |weight: f64| weight >= 0.0 && weight.fract() == 0.0;
-        if let Some((row, &weight)) =
-            self.weights.unwrap_or_default().iter().enumerate().find(|&(_, &weight)| !is_count(weight))
-        {
-            bail!(
-                Value,
-                "the weights of a quantile must be whole and not negative, but row {} has {}",
-                row + 1,
-                double(weight)
-            );
-        }
+        check_counts(self.weights.unwrap_or_default(), 0)?;
         let counts = |row: usize| self.weights.is_none_or(|weights| weights[row] != 0.0);
         let has_nan =
             |rows: std::ops::Range<usize>| rows.into_iter().any(|row| self.values[row].is_nan() && counts(row));
@@ -155,6 +130,39 @@ impl<'a> Sample<'a> {
         });
         crate::aggregate::sum(&sums)
     }
+}
+
+/// From the weighted sum of the products of the deviations.
+pub fn covariance_of(products: f64, rows: usize, total_weight: f64) -> Result<f64> {
+    match rows {
+        0 => Ok(f64::NAN),
+        1 => Ok(products),
+        _ if total_weight <= 1.0 => {
+            let total = double(total_weight);
+            Err(error!(Value, "the weights of a covariance count rows, but they add up to only {total}")
+                .with_help(advice::SCALE_THE_WEIGHTS))
+        }
+        _ => Ok(products / (total_weight - 1.0)),
+    }
+}
+
+/// Where a quantile lies among the ranks, which count from 1.
+pub fn place_of(share: f64, total_weight: f64) -> Result<f64> {
+    if !(0.0..=1.0).contains(&share) {
+        bail!(Value, "the probability of a quantile must be from 0 to 1, but is {}", double(share));
+    }
+    // A share such as `1 - 0.95` is as inexact as 1 is.
+    let (place, slack) = (share * total_weight, 2.0 * f64::EPSILON * total_weight);
+    Ok(if (place - place.round()).abs() <= slack { place.round() } else { place })
+}
+
+/// `weights` are those of a quantile, from the row `top` on.
+pub(crate) fn check_counts(weights: &[f64], top: usize) -> Result<()> {
+    if let Some(row) = weights.iter().position(|weight| !(*weight >= 0.0 && weight.fract() == 0.0)) {
+        let (number, weight) = (top + row + 1, double(weights[row]));
+        bail!(Value, "the weights of a quantile must be whole and not negative, but row {number} has {weight}");
+    }
+    Ok(())
 }
 
 /// By multiplying, since `powi` may round differently from one machine to the next.

@@ -56,6 +56,17 @@ pub fn read(input: &mut Take<impl Read>, pool: &Pool, store: Option<&Store>) -> 
     Decoder { pool, store, input }.value(0)
 }
 
+/// As [`read`], for a plain matrix or frame alone. It takes little more memory than its bytes.
+pub fn read_table(input: &mut Take<impl Read>, pool: &Pool) -> Result<Value> {
+    let mut decoder = Decoder { pool, store: None, input };
+    match decoder.item::<u8>()? {
+        tag::DENSE => decoder.dense().map(Value::from),
+        tag::SPARSE => decoder.sparse().map(Value::from),
+        tag::FRAME => decoder.frame().map(Value::from),
+        _ => Err(damaged()),
+    }
+}
+
 /// A value in the temporary file.
 #[derive(Debug)]
 pub struct Spilled(Vec<Extent>);
@@ -210,7 +221,7 @@ impl<R: Read> Decoder<'_, R> {
             tag::STACK => self.stack(depth)?,
             tag::COMPRESSED if let Some(store) = self.store => store.hold_compressed(self.compressed()?),
             tag::COMPRESSED | tag::SHRUNK => self.compressed()?.decompress(self.pool)?.into(),
-            tag::FRAME => self.frame(depth)?.into(),
+            tag::FRAME => self.frame()?.into(),
             tag::LIST => {
                 let (count, is_named) = (self.count::<u8>()?, self.item::<u64>()? != 0);
                 let names = is_named.then(|| (0..count).map(|_| self.text()).collect()).transpose()?;
@@ -269,15 +280,19 @@ impl<R: Read> Decoder<'_, R> {
         Ok(store.hold_on_disk(writer.finish()?))
     }
 
-    fn frame(&mut self, depth: usize) -> Result<Frame> {
+    fn frame(&mut self) -> Result<Frame> {
         let (shape, mut names, mut columns) = (self.shape()?, Vec::new(), Vec::new());
+        Frame::check_room(self.pool, Shape::new(0, shape.cols))?;
         for _ in 0..shape.cols {
             let kind = *ColumnType::ALL.get(usize::from(self.item::<u8>()?)).ok_or_else(damaged)?;
             let is_inferred = self.item::<u64>()? != 0;
             let (distinct, runs) = ((self.item::<u64>()? as usize).checked_sub(1), self.count::<u8>()?);
             names.push(self.text()?);
-            let replacement =
-                if let Value::String(text) = self.value(depth + 1)? { Some((&text).into()) } else { None };
+            let replacement = match self.item::<u8>()? {
+                tag::STRING => Some(self.text()?),
+                tag::UNSET => None,
+                _ => return Err(damaged()),
+            };
             let mut column = Column::empty(self.pool, kind);
             column.metadata = Metadata { distinct, replacement, is_inferred };
             for _ in 0..runs {

@@ -36,14 +36,14 @@ pub fn set(mut frame: Arc<Frame>, rows: Selection, cols: Selection, value: Value
     Ok(Value::Frame(frame))
 }
 
-fn resolve_rows(frame: &Frame, rows: Selection) -> Result<Range<usize>> {
+pub fn resolve_rows(frame: &Frame, rows: Selection) -> Result<Range<usize>> {
     resolve(rows, frame.rows(), Axis::Rows).map_err(|error| match rows {
         Selection::One(Value::String(name)) => error.with_help(format!("`F[, {name:?}]` selects a column by name")),
         _ => error,
     })
 }
 
-fn resolve_columns(frame: &Frame, cols: Selection) -> Result<Vec<usize>> {
+pub fn resolve_columns(frame: &Frame, cols: Selection) -> Result<Vec<usize>> {
     let column = |item: &Value| match item {
         Value::String(name) => frame.names().iter().position(|own| **own == **name).ok_or_else(|| {
             suggest(error!(Name, "the frame has no column `{name}`"), name, frame.names().iter().map(|own| &**own))

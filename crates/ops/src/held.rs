@@ -26,6 +26,8 @@ pub struct Held {
     bytes: usize,
     /// Of a dense matrix, since its storage follows from that.
     widenings: u8,
+    /// Its home at federated sites, which it never loses.
+    sites: Option<Arc<dyn Remote>>,
     pins: AtomicUsize,
     /// How often it has been pinned.
     uses: AtomicUsize,
@@ -78,8 +80,20 @@ impl Held {
         let bytes = if kind == Type::FRAME { home.bytes() } else { outline.bytes() };
         let widenings =
             if let Home::Memory(Value::Matrix(Matrix::Dense(dense))) = &home { dense.widenings() } else { 0 };
+        let sites = if let Home::Remote(own) = &home { own.federation().map(|_| own.clone()) } else { None };
         let state = Mutex::new(State { homes: smallvec![home], notes: Vec::new(), last_use: Instant::now() });
-        Self { kind, shape, nonzeros, bytes, widenings, pins: 0.into(), uses: 0.into(), state, key: OnceLock::new() }
+        Self {
+            kind,
+            shape,
+            nonzeros,
+            bytes,
+            widenings,
+            sites,
+            pins: 0.into(),
+            uses: 0.into(),
+            state,
+            key: OnceLock::new(),
+        }
     }
 
     pub fn kind(&self) -> Type {
@@ -151,6 +165,10 @@ impl Held {
             Home::Remote(remote) => (remote.clone() as Arc<dyn Any + Send + Sync>).downcast().ok(),
             _ => None,
         })
+    }
+
+    pub(crate) fn sites(&self) -> Option<&dyn Remote> {
+        self.sites.as_deref()
     }
 
     /// The home that it is fetched from.

@@ -2,9 +2,12 @@
 
 use std::any::Any;
 use std::fmt::Debug;
+use std::ops::Range;
 use std::sync::Arc;
 
 use ferrodml_error::Result;
+use ferrodml_formats::{Privacy, Shard};
+use ferrodml_frames::Frame;
 use ferrodml_kernels::Pool;
 use ferrodml_kernels::compressed::Compressed;
 use ferrodml_kernels::disk::{DiskMatrix, DiskWriter, Scratch};
@@ -24,7 +27,7 @@ pub enum Home {
     Remote(Arc<dyn Remote>),
 }
 
-/// A matrix in a cluster or on a device.
+/// A matrix in a cluster or on a device, or a matrix or frame at federated sites.
 pub trait Remote: Any + Debug + Send + Sync {
     /// The matrix, in memory.
     fn fetch(&self, pool: &Pool) -> Result<Value>;
@@ -34,6 +37,25 @@ pub trait Remote: Any + Debug + Send + Sync {
 
     /// About the seconds of [`Self::fetch`].
     fn fetch_time(&self) -> f64;
+
+    /// Nothing unless it is at federated sites.
+    fn federation(&self) -> Option<Federation> {
+        None
+    }
+}
+
+/// What a builtin may know of a federated matrix or frame.
+pub struct Federation {
+    /// The strictest of its shards.
+    pub privacy: Privacy,
+    /// The most rows that one of its sites wants in an aggregate.
+    pub least_rows: usize,
+    /// The rows of each shard, if all are of full width.
+    pub rows: Option<Vec<Range<usize>>>,
+    /// Nothing if it has been computed.
+    pub files: Option<Vec<Shard>>,
+    /// The names and types of a frame's columns, with no rows.
+    pub head: Option<Arc<Frame>>,
 }
 
 /// About the seconds to read or write so much of the temporary file.

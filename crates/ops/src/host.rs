@@ -1,9 +1,12 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use ferrodml_error::{Result, bail};
-use ferrodml_kernels::{Pool, Shape};
+use ferrodml_formats::{DataType, Shard};
+use ferrodml_kernels::{Pool, index};
 
-use crate::{Call, List, Maker, Results, Store, Value};
+use crate::split::Kernel;
+use crate::{Builtin, Call, List, Maker, Opener, Results, Store, Value};
 
 /// What a builtin may ask of the run that calls it.
 pub trait Host: Sync {
@@ -24,9 +27,24 @@ pub trait Host: Sync {
         Ok(maker.whole(self.pool())?.into())
     }
 
-    /// The upper left corner of a matrix, in memory. The rest stays where it is.
-    fn corner(&self, matrix: &Value, _shape: Shape) -> Result<Value> {
-        Ok(matrix.clone())
+    /// Some rows and columns of a matrix or frame. They may stay where it is, behind a handle.
+    fn part(&self, table: &Value, rows: Range<usize>, cols: Range<usize>) -> Result<Value> {
+        Ok(index::slice(self.pool(), Kernel::matrix(table)?, rows, cols)?.into())
+    }
+
+    /// The first result of a builtin, wherever that is best run. Arguments and result may be handles.
+    fn perform(&self, builtin: Builtin, _args: &mut [Value]) -> Result<Value> {
+        bail!(Unsupported, "`{}` cannot run here", builtin.signature.name)
+    }
+
+    /// A matrix or frame that stays in these shards.
+    fn federate(&self, _shards: &[Shard], _cells: Cells) -> Result<Value> {
+        bail!(Unsupported, "no site can be reached from here")
+    }
+
+    /// Brings a value into memory. If it is at federated sites, the user is told.
+    fn fetch(&self, mut value: Value) -> Result<Value> {
+        Opener::new(self.pool()).open(&mut value).map(|()| value)
     }
 
     /// Runs a builtin that needs the file formats or faer.
@@ -59,6 +77,14 @@ pub trait Host: Sync {
     /// Calls a DML function, named as for `eval`, and gives all its results under their names.
     /// With `spread`, a lone list argument is taken as the arguments.
     fn call_function(&self, name: &str, arguments: Vec<(Option<Arc<str>>, Value)>, spread: bool) -> Result<List>;
+}
+
+/// Where the cells of a federated value come from.
+#[derive(Clone, Copy)]
+pub enum Cells<'a> {
+    Files(DataType),
+    /// The coordinator deals this out.
+    Local(&'a Value),
 }
 
 /// The settings of a run that builtins read.

@@ -1,7 +1,8 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use ferrodml_error::{Result, bail};
 use ferrodml_kernels::Pool;
+use ferrodml_kernels::parallel::lock;
 
 use crate::{Host, List, Settings, Value};
 
@@ -9,11 +10,16 @@ use crate::{Host, List, Settings, Value};
 pub struct Sandbox {
     pool: Pool,
     settings: Settings,
+    warnings: Mutex<Vec<String>>,
 }
 
 impl Sandbox {
     pub fn new(pool: Pool) -> Self {
-        Self { pool, settings: Settings::default() }
+        Self { pool, settings: Settings::default(), warnings: Mutex::default() }
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.warnings))
     }
 }
 
@@ -30,7 +36,9 @@ impl Host for Sandbox {
         bail!(Unsupported, "nothing can be printed here")
     }
 
-    fn warn(&self, _: &str) {}
+    fn warn(&self, message: &str) {
+        lock(&self.warnings).push(message.into());
+    }
 
     fn fresh_seed(&self) -> i64 {
         0

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use ferrodml_error::Result;
 use ferrodml_kernels::compressed::{self, Compressed};
 use ferrodml_kernels::disk::{DiskMatrix, Scratch};
-use ferrodml_kernels::{Pool, Reclaim, Share};
+use ferrodml_kernels::{Pool, Reclaim, Shape, Share};
 
 use crate::{Held, Home, List, Outline, Pin, Type, Value};
 
@@ -60,6 +60,11 @@ impl Store {
     /// A handle on a matrix that is not in memory.
     pub fn hold_at(&self, outline: Outline, home: Home) -> Value {
         Value::Held(self.register(Held::new(Type::MATRIX, outline, home)))
+    }
+
+    /// As [`Self::hold_at`], for a frame.
+    pub fn hold_frame_at(&self, shape: Shape, home: Home) -> Value {
+        Value::Held(self.register(Held::new(Type::FRAME, Outline::dense(shape), home)))
     }
 
     pub fn hold_on_disk(&self, matrix: DiskMatrix) -> Value {
@@ -196,7 +201,7 @@ struct OpenList<'a> {
 
 #[cfg(test)]
 mod tests {
-    use ferrodml_kernels::{Matrix, Shape};
+    use ferrodml_kernels::Matrix;
 
     use super::*;
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use ferrodml_frames::Frame;
 use ferrodml_kernels::{Dense, Matrix, Shape, Sparse, as_index};
 
-use crate::{Held, List, Outline, Tensor, Type};
+use crate::{Federation, Held, Home, List, Outline, Tensor, Type};
 
 /// What a variable holds. A clone is cheap and behaves as a copy.
 #[derive(Clone, Debug, Default)]
@@ -102,6 +102,22 @@ impl Value {
             Self::List(_) => 0,
             _ => self.shape().map_or(0, |shape| shape.bytes(self.sparse_nonzeros())),
         }
+    }
+
+    /// Nothing unless it is federated. It may have been fetched.
+    pub fn federation(&self) -> Option<Federation> {
+        if let Self::Held(held) = self { held.sites()?.federation() } else { None }
+    }
+
+    /// Whether it is federated, and one of its sites keeps its rows from leaving.
+    pub fn is_private(&self) -> bool {
+        self.federation().is_some_and(|own| own.privacy != ferrodml_formats::Privacy::Public)
+    }
+
+    /// Whether it is federated, and has not been fetched.
+    #[inline]
+    pub fn is_at_sites(&self) -> bool {
+        matches!(self, Self::Held(held) if held.sites().is_some() && matches!(held.nearest(), Home::Remote(_)))
     }
 
     /// Whether both are the very same value, as far as that shows without a look at the cells.

@@ -74,6 +74,7 @@ fn apply(builder: EngineBuilder, name: &str, value: &Bound<'_, PyAny>) -> PyResu
         "library" => builder.library(value.extract::<PathBuf>()?),
         "memory" => builder.memory(size(value)?.try_into()?),
         "temp_dir" => builder.temp_dir(value.extract::<PathBuf>()?),
+        "keys" => builder.keys(value.extract::<PathBuf>()?),
         "cache" => builder.cache(value.extract::<PathBuf>()?),
         "cache_size" => builder.cache_size(size(value)?),
         "lineage" => builder.lineage(value.extract()?),

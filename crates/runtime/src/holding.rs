@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ferrodml_compiler::bytecode::{Instruction, Operand, Register};
 use ferrodml_error::{ErrorKind, Result};
+use ferrodml_ir::Site;
 use ferrodml_kernels::Share;
 use ferrodml_ops::{Type, Value, compression};
 
@@ -100,22 +101,24 @@ impl Context<'_> {
 
     /// The instructions on single cells need a dense matrix in its slot. Tells whether it has just been put there.
     #[inline]
-    pub fn expose_cells(&self, frame: &mut CallFrame, instruction: Instruction) -> Result<bool> {
+    pub fn expose_cells(&self, frame: &mut CallFrame, instruction: Instruction, site: &Site) -> Result<bool> {
         let (Instruction::GetCell { matrix, .. } | Instruction::SetCell { matrix, .. }) = instruction else {
             return Ok(false);
         };
         let value = &mut frame.slots[matrix as usize];
         let fits = value.bytes() <= Share::RESIDENT.of(self.run.pool.budget());
-        let Value::Held(held) = value else { return Ok(false) };
+        let Value::Held(held) = &*value else { return Ok(false) };
         frame.slow_cells = frame.slow_cells.saturating_add(1);
         if frame.slow_cells < MOST_SLOW_CELLS
             || !fits
             || held.kind() != Type::MATRIX
             || held.sparse_nonzeros().is_some()
+            || value.is_private()
         {
             return Ok(false);
         }
-        match held.fetch(&self.run.pool) {
+        match self.fetch_from_sites(&"a loop over single cells", site, value).and_then(|()| held.fetch(&self.run.pool))
+        {
             // Its cells can be reached where they are.
             Err(error) if error.kind() == ErrorKind::Memory => frame.slow_cells = 0,
             fetched => *value = fetched?,

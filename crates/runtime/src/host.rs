@@ -1,14 +1,17 @@
 //! What a builtin can ask of the run.
 
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use ferrodml_error::{Error, Result, error};
+use ferrodml_io::Shard;
 use ferrodml_ir::{Axes, Axis, Diagnostic, Site};
-use ferrodml_kernels::{Pool, Shape, Share, interrupt};
-use ferrodml_ops::{Call, Host, List, Maker, Opener, Results, Settings, Store, Value};
+use ferrodml_kernels::{Pool, Share, interrupt};
+use ferrodml_ops::{Builtin, Call, Cells, Host, List, Maker, Opener, Results, Settings, Store, Value};
 
 use crate::interpreter::Context;
+use crate::places::at_sites;
 use crate::{Request, Work, lock};
 
 pub(crate) struct BuiltinHost<'a> {
@@ -59,11 +62,27 @@ impl Host for BuiltinHost<'_> {
         Ok(Request { work: Work::Make(&maker), host: self }.place(&mut [])?.remove(0))
     }
 
-    fn corner(&self, matrix: &Value, Shape { rows, cols }: Shape) -> Result<Value> {
+    fn part(&self, table: &Value, rows: Range<usize>, cols: Range<usize>) -> Result<Value> {
         let work = Work::Index { axes: Axes { rows: Axis::Range, cols: Axis::Range }, may_view: false };
-        let mut args = [matrix.clone(), 1.into(), (rows as i64).into(), 1.into(), (cols as i64).into()];
-        let mut corner = Request { work, host: self }.place(&mut args)?.remove(0);
-        Opener::new(self.pool()).open(&mut corner).map(|()| corner)
+        let [top, bottom, left, right] =
+            [rows.start + 1, rows.end, cols.start + 1, cols.end].map(|bound| Value::Int(bound as i64));
+        Ok(Request { work, host: self }.place(&mut [table.clone(), top, bottom, left, right])?.remove(0))
+    }
+
+    fn perform(&self, builtin: Builtin, args: &mut [Value]) -> Result<Value> {
+        Ok(Request { work: Work::Builtin { builtin, rest_names: &[], wanted: 1 }, host: self }.place(args)?.remove(0))
+    }
+
+    fn federate(&self, shards: &[Shard], cells: Cells) -> Result<Value> {
+        let work = Work::Builtin { builtin: Builtin::Federated, rest_names: &[], wanted: 1 };
+        Request { work, host: self }.federate(shards, cells)
+    }
+
+    fn fetch(&self, mut value: Value) -> Result<Value> {
+        let user = self.work.map_or("a call".into(), |work| work.to_string());
+        let federated = at_sites(std::slice::from_ref(&value));
+        federated.iter().try_for_each(|own| self.context.fetch_from_sites(&user, self.site, own))?;
+        Opener::new(self.pool()).open(&mut value).map(|()| value)
     }
 
     fn run_external(&self, call: &mut Call) -> Result<Results> {
@@ -111,8 +130,9 @@ impl Host for BuiltinHost<'_> {
         })?;
         // Only `eval` spreads, and it passes the results on. Other callers compute with them.
         if !spread {
-            let mut opener = Opener::new(self.pool());
-            results.items.iter_mut().try_for_each(|result| opener.open(result))?;
+            for result in results.items.iter_mut() {
+                *result = self.fetch(std::mem::take(result))?;
+            }
         }
         Ok(results)
     }

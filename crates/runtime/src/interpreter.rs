@@ -68,7 +68,10 @@ impl Context<'_> {
             return self.run_hot_loop(&code.hot_loops[id as usize], code, frame);
         }
         let operation = code.operation_at(address as Address);
-        if self.expose_cells(frame, code.instructions[address]).map_err(crate::operation::at(&operation.site))? {
+        if self
+            .expose_cells(frame, code.instructions[address], &operation.site)
+            .map_err(crate::operation::at(&operation.site))?
+        {
             return Ok(address);
         }
         let outcome = interrupt::cancellable(|| match self.tracer {

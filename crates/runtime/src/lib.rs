@@ -15,6 +15,7 @@ mod replay;
 mod resources;
 mod reuse;
 pub mod statistics;
+mod threads;
 mod tracer;
 mod turns;
 mod work;
@@ -39,8 +40,9 @@ use statistics::Statistics;
 
 pub use crate::file_system::FileSystem;
 pub use crate::parfor::remote;
-pub use crate::places::{Place, Quote, Request};
+pub use crate::places::{Place, Quote, Request, Sites};
 pub use crate::resources::{Force, Resources};
+pub use crate::threads::{Threads, contained};
 pub use crate::tracer::Origin;
 pub use crate::work::Work;
 pub use ferrodml_cache::CacheFolder;
@@ -78,6 +80,8 @@ pub struct Run<'a> {
     cancelled: &'a AtomicBool,
     cache: reuse::Cache,
     warnings: Mutex<HashSet<String>>,
+    /// The places in the script that have warned of fetching a federated value.
+    fetching_places: Mutex<HashSet<ferrodml_syntax::Span>>,
     start: Instant,
 }
 
@@ -89,7 +93,7 @@ impl<'a> Run<'a> {
         output: &'a dyn Output,
     ) -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
-        let (called_by_name, warnings) = Default::default();
+        let (called_by_name, warnings, fetching_places) = Default::default();
         let (pool, cache) = (resources.store.pool().clone(), reuse::Cache::new(resources.store.pool()));
         Self {
             resources,
@@ -103,6 +107,7 @@ impl<'a> Run<'a> {
             cancelled: &NEVER,
             cache,
             warnings,
+            fetching_places,
             start: Instant::now(),
         }
     }

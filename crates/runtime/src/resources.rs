@@ -5,12 +5,13 @@ use std::sync::Arc;
 use ferrodml_ops::Store;
 
 use crate::turns::Turns;
-use crate::{CacheFolder, Place};
+use crate::{CacheFolder, Place, Sites};
 
 pub struct Resources {
     pub store: Arc<Store>,
     /// The places besides memory and disk. Of equal quotes the first wins.
     pub backends: Vec<Box<dyn Place>>,
+    pub sites: Option<Box<dyn Sites>>,
     pub folder: Option<CacheFolder>,
     pub force: Force,
     pub turns: Turns,
@@ -18,7 +19,14 @@ pub struct Resources {
 
 impl Resources {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, backends: Vec::new(), folder: None, force: Force::default(), turns: Turns::default() }
+        Self {
+            store,
+            backends: Vec::new(),
+            sites: None,
+            folder: None,
+            force: Force::default(),
+            turns: Turns::default(),
+        }
     }
 }
 

@@ -64,7 +64,7 @@ impl Work<'_> {
         }
     }
 
-    pub(crate) fn split(&self, host: &dyn Host, args: &mut [Value]) -> Result<Option<Split>> {
+    pub fn split(&self, host: &dyn Host, args: &mut [Value]) -> Result<Option<Split>> {
         Ok(match *self {
             Self::Primitive(primitive) => primitive.split(args)?,
             Self::Block(program) => Map::of_block(program, args).map(Split::Map),

@@ -31,7 +31,9 @@ pub fn run(spark: &Spark, offer: &Offer) -> Result<bool> {
         Ok((packed, variables)) => (packed, Value::from(variables)),
         Err(reason) => return stays(reason),
     };
-    let Some(bytes) = travelling_bytes(&variables, 0) else { return stays("it reads a frame or a tensor") };
+    let Some(bytes) = travelling_bytes(&variables, 0) else {
+        return stays("it reads a frame, a tensor or a federated matrix");
+    };
     let (pool, watch) = (offer.host().pool(), || offer.host().check_cancelled());
     let session = spark.session(pool.budget(), &watch)?;
     if bytes > session.side_bytes() {
@@ -66,6 +68,7 @@ fn travelling_bytes(value: &Value, depth: usize) -> Option<usize> {
         Value::List(list) if depth < DEEPEST_LIST => {
             list.items.iter().try_fold(0usize, |sum, item| Some(sum.saturating_add(travelling_bytes(item, depth + 1)?)))
         }
+        _ if value.is_at_sites() => None,
         _ => value.type_of().is(Type::MATRIX | Type::SCALAR | Type::UNSET).then(|| value.bytes()),
     }
 }

@@ -63,6 +63,7 @@ fn has_cells(matrix: &Value) -> bool {
 /// A matrix without cells has no blocks.
 fn has_blocks(split: &Split, args: &[Value]) -> bool {
     match split {
+        Split::FrameMap(_) | Split::Move(Move::Reverse) => false,
         Split::Make(maker) => maker.shape().checked().is_ok_and(|shape| shape.cells() > 0),
         Split::Move(Move::Slice(rows, cols)) => !rows.is_empty() && !cols.is_empty(),
         Split::Move(Move::Stack) | Split::Map(_) => matrices(args).any(has_cells),

@@ -140,3 +140,11 @@ pub fn own_file() -> Option<std::path::PathBuf> {
     }
     std::env::current_exe().ok()
 }
+
+/// Opens a file to add to. If it is new, on Unix only the user can read it.
+pub fn append_privately(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.append(true).create(true).open(path)
+}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import os
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -94,9 +94,20 @@ class SystemDSContext(Runner):
         """
         return _reading.read(self, os.fspath(path), kwargs)
 
-    def federated(self, addresses: Any, ranges: Any, *args: Any, **kwargs: Any) -> NoReturn:
-        """Not supported."""
-        raise NotImplementedError("ferrodml has no federated execution; bring the data here, and use read or from_py")
+    def federated(self, addresses: Any, ranges: Any, *args: Any, **kwargs: Any) -> Any:
+        """A `Matrix`, or with `type="frame"` a `Frame`, whose shards stay with the workers that own them.
+
+        `addresses` has `host:port/path` for each shard, and `ranges` a start and an end for each, as in
+        `[([0, 0], [70, 6]), ([70, 0], [120, 6])]`. The keywords are those of DML's `federated`.
+        """
+        kind = unquoted(kwargs.pop("type", "matrix"))
+        named = {
+            "addresses": [_operands.text(self, address) for address in addresses],
+            "ranges": [[*corner] for ends in ranges for corner in ends],
+            "type": _operands.verbatim(self, kind),
+        }
+        is_frame = kind.lower() == "frame" or isinstance(kwargs.get("local_matrix"), Frame)
+        return (Frame if is_frame else Matrix)(self, "federated", None, named | kwargs)
 
     def full(self, shape: tuple[Any, Any], value: Any) -> Matrix:
         """A matrix with `value` in every cell."""

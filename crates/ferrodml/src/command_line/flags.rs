@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::str::FromStr;
 
+use ferrodml_federated::{Policy, WorkerSettings};
 use ferrodml_ops::closest;
 
 use super::Failure;
@@ -23,17 +24,7 @@ const LINEAGE_MODES: &str = "none, dedup, reuse, reuse_full, reuse_partial, reus
 /// SystemDS's flags for what ferrodml does not have.
 const REFUSED: [(&[&str], &str); 4] = [
     (&["-oocLogEvents"], "a log of out-of-core events"),
-    (
-        &[
-            "-w",
-            "-fedStats",
-            "-fedMonitoring",
-            "-fedMonitoringAddress",
-            "-federatedCompilation",
-            "-noFedRuntimeConversion",
-        ],
-        "federated execution",
-    ),
+    (&["-fedMonitoring", "-fedMonitoringAddress"], "a monitoring server for federated workers"),
     (&["-ngrams"], "the report on sequences of operators"),
     (&["-python"], "the server of SystemDS's Python package"),
 ];
@@ -46,7 +37,14 @@ pub(super) enum Command {
     Run(Box<Source>, Box<Job>),
     Check(Box<Source>, Box<Job>),
     Shell(Option<Box<Source>>, Box<Job>),
-    Replay { trace: String, output: Option<String>, job: Box<Job> },
+    Worker(Box<WorkerSettings>, Box<Job>),
+    /// With the words after `trust`.
+    Trust(Vec<String>, Box<Job>),
+    Replay {
+        trace: String,
+        output: Option<String>,
+        job: Box<Job>,
+    },
 }
 
 pub(super) enum Topic {
@@ -70,6 +68,8 @@ enum Verb {
     Run,
     Check,
     Shell,
+    Worker,
+    Trust,
 }
 
 #[derive(Default)]
@@ -80,6 +80,10 @@ struct Parser {
     job: Job,
     /// How many of `$1`, `$2`, ... are set.
     positional: usize,
+    worker: WorkerSettings,
+    /// The first flag that only a worker takes.
+    worker_flag: Option<String>,
+    trust_words: Vec<String>,
 }
 
 impl Parser {
@@ -94,14 +98,25 @@ impl Parser {
                 "replay" if is_first => return self.replay(),
                 "check" if is_first => self.verb = Verb::Check,
                 "repl" if is_first => self.verb = Verb::Shell,
+                "-w" => self.verb = Verb::Worker,
+                "worker" | "WORKER" if is_first => self.verb = Verb::Worker,
+                "trust" if is_first => self.verb = Verb::Trust,
                 _ if is_flag(&word) => self.flag(&word)?,
+                _ if self.verb == Verb::Trust => self.trust_words.push(word),
+                _ if self.verb == Verb::Worker => self.worker.port = number("worker", &word, "a port", |_| true)?,
                 _ if self.verb == Verb::Shell && name_and_value(&word).is_some() => self.named_argument(&word)?,
                 _ if self.script.is_none() => self.script(Source::file(word))?,
                 _ => self.named_argument(&word)?,
             }
         }
+        if let Some(flag) = self.worker_flag.filter(|_| self.verb != Verb::Worker) {
+            return Err(format!("`{flag}` is for `ferrodml worker`: each site decides that for itself"));
+        }
         let job = Box::new(self.job);
         match (self.verb, self.script.map(Box::new)) {
+            (Verb::Worker, None) => Ok(Command::Worker(self.worker.into(), job)),
+            (Verb::Trust, None) => Ok(Command::Trust(self.trust_words, job)),
+            (Verb::Worker | Verb::Trust, Some(_)) => Err("`worker` and `trust` take no script".into()),
             (Verb::Run, Some(script)) => Ok(Command::Run(script, job)),
             (Verb::Shell, first) => Ok(Command::Shell(first, job)),
             (Verb::Check, Some(script)) => Ok(Command::Check(script, job)),
@@ -168,7 +183,12 @@ impl Parser {
             "--temp-dir" => self.job.set(EngineBuilder::temp_dir, value()?),
             "--cache" => self.job.set(EngineBuilder::cache, value()?),
             "--cache-size" => self.job.set(EngineBuilder::cache_size, size(flag, &value()?)?),
-            "-ooc" => {}
+            "--keys" => self.job.set(EngineBuilder::keys, value()?),
+            "--allow-extremes" if attached.is_none() => self.worker_flag(flag, "")?,
+            "--listen" | "--root" | "--privacy" | "--min-rows" | "--max-connections" | "--log" => {
+                return value().and_then(|value| self.worker_flag(flag, &value));
+            }
+            "-ooc" | "-noFedRuntimeConversion" => {}
             "--library" => self.job.set(EngineBuilder::library, value()?),
             "--explain" => self.job.explain = Some(explain_form(attached)?),
             "--stats" if attached.is_some() => {
@@ -178,6 +198,23 @@ impl Parser {
             "-debug" => self.job.whole_stack = true,
             _ => return self.flag_with_optional_values(flag),
         }
+        Ok(())
+    }
+
+    fn worker_flag(&mut self, flag: &str, value: &str) -> Result<(), String> {
+        let WorkerSettings { listen, root, policy, most_connections, log, .. } = &mut self.worker;
+        let count =
+            |most: usize| number(flag, value, &format!("a number from 1 to {most}"), |own| (1..=most).contains(own));
+        match flag {
+            "--listen" => *listen = Some(value.into()),
+            "--root" => *root = value.into(),
+            "--privacy" => policy.unmarked = value.parse().map_err(|error| format!("`{flag}`: {error}"))?,
+            "--min-rows" => policy.least_rows = count(Policy::MOST_LEAST_ROWS)?,
+            "--max-connections" => *most_connections = count(4096)?,
+            "--log" => *log = Some(value.into()),
+            _ => policy.allows_extremes = true,
+        }
+        self.worker_flag.get_or_insert(flag.into());
         Ok(())
     }
 
@@ -208,7 +245,12 @@ impl Parser {
                 self.job.explain = Some(Explain::Text);
             }
             "-lineage" => self.lineage()?,
-            "-stats" | "-oocStats" => {
+            "-federatedCompilation" => {
+                let is_pair =
+                    |word: &mut String| word.split_once('=').is_some_and(|(line, _)| line.parse::<usize>().is_ok());
+                while self.words.pop_front_if(is_pair).is_some() {}
+            }
+            "-stats" | "-oocStats" | "-fedStats" => {
                 let rows = self.words.pop_front_if(|word| word.parse::<usize>().is_ok());
                 self.job.statistics = Some(rows.and_then(|rows| rows.parse().ok()).unwrap_or(DEFAULT_STATISTICS_ROWS));
             }

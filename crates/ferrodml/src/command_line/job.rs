@@ -12,7 +12,7 @@ const DEFAULT_CONFIGURATION: &str = "SystemDS-config.xml";
 
 #[derive(Default)]
 pub(super) struct Job {
-    engine: EngineBuilder,
+    pub engine: EngineBuilder,
     pub configuration: Option<PathBuf>,
     pub arguments: Vec<(String, Value)>,
     pub seed: Option<i64>,

@@ -3,6 +3,7 @@
 mod flags;
 mod job;
 mod shell;
+mod sites;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -63,6 +64,8 @@ fn perform(command: Command) -> Result<(), Failure> {
         Command::Run(source, job) => job.run(*source),
         Command::Shell(first, job) => shell::run(&job, first.map(|first| *first)),
         Command::Check(source, job) => job.check(*source),
+        Command::Worker(settings, job) => sites::serve(*settings, &job),
+        Command::Trust(words, job) => sites::trust(&words, &job),
         Command::Replay { trace, output, job } => job.replay(&trace, output.as_deref()),
     }
 }

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use ferrodml_compiler::{Level, Options, Pass};
 use ferrodml_kernels::Bytes;
 use ferrodml_kernels::compressed::{self, When};
 use ferrodml_ops::{Settings, Store};
-use ferrodml_runtime::{CacheFolder, Force, Place, Resources};
+use ferrodml_runtime::{CacheFolder, Force, Place, Resources, Threads};
 
-use super::threads::Threads;
 use super::{Engine, Shared, config, default_memory};
 use crate::{Error, ErrorKind, Result, Warning};
 
@@ -34,6 +34,9 @@ pub struct EngineBuilder {
     cache_size: Option<u64>,
     library: Option<PathBuf>,
     configuration: Option<PathBuf>,
+    pub(crate) keys: Option<PathBuf>,
+    /// For a sign of life from a site, and for the whole of a request.
+    pub(super) site_timeouts: [Option<Duration>; 2],
 }
 
 /// How far the compiler may depart from the script as it is written.
@@ -165,6 +168,12 @@ impl EngineBuilder {
         Self { gpu_memory: Some(bytes), ..self }
     }
 
+    /// The folder with the key that this user shows to federated sites, and with the keys of the sites that the user
+    /// trusts. By default, `ferrodml` in the user's configuration folder.
+    pub fn keys(self, folder: impl Into<PathBuf>) -> Self {
+        Self { keys: Some(folder.into()), ..self }
+    }
+
     /// The engine, or an error that names the setting at fault.
     pub fn build(mut self) -> Result<Engine> {
         let warning = self.configuration.take().map(|file| config::apply(&file, &mut self));
@@ -254,6 +263,13 @@ impl EngineBuilder {
         let folder = self.cache.clone().map(|path| CacheFolder::open(path, cache_size, ferrodml_build_id::BUILD_ID));
         resources.folder = folder.transpose().map_err(Error::plain)?;
         resources.backends.extend(self.open_spark()?);
+        #[cfg(feature = "federated")]
+        {
+            let (usual, [silence, request]) = (ferrodml_federated::Timeouts::default(), self.site_timeouts);
+            let (silence, request) = (silence.unwrap_or(usual.silence), request.unwrap_or(usual.request));
+            let timeouts = ferrodml_federated::Timeouts { silence, request };
+            resources.sites = Some(Box::new(ferrodml_federated::Coordinator::new(self.keys.clone(), timeouts)));
+        }
         resources.force = Force::parse(&std::env::var("FERRODML_FORCE").unwrap_or_default());
         Ok(resources)
     }

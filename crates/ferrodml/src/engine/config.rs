@@ -1,6 +1,7 @@
 //! SystemDS's XML configuration.
 
 use std::path::Path;
+use std::time::Duration;
 
 use ferrodml_compiler::Pass;
 use ferrodml_compiler::sources::Files;
@@ -10,7 +11,11 @@ use ferrodml_runtime::FileSystem;
 use super::{EngineBuilder, Optimization};
 
 /// Settings at which SystemDS does what ferrodml always does.
-const ALWAYS_SO: [(&str, &str); 12] = [
+const ALWAYS_SO: [(&str, &str); 16] = [
+    ("federated.ssl", "true"),
+    ("federated.planner", "runtime"),
+    ("federated.compression", "none"),
+    ("federated.readcache", "false"),
     ("cp.parallel.ops", "true"),
     ("cp.parallel.io", "true"),
     ("parallel.encode", "true"),
@@ -79,6 +84,17 @@ fn set(key: &str, value: &str, builder: &mut EngineBuilder) -> Result<bool, &'st
             let has = |start| words.split(',').any(|word| word.trim().starts_with(start));
             builder.compression.kinds =
                 Kinds { codes: has("ddc"), exceptions: has("sdc") || has("ole"), runs: has("rle") }
+        }
+        ("federated.initialization.timeout" | "federated.timeout", seconds) => {
+            let seconds = seconds
+                .parse()
+                .ok()
+                .filter(|&own: &f64| own >= 1.0 || own == -1.0)
+                .ok_or("a number of seconds from 1")?;
+            // -1 is no limit.
+            let limit =
+                Duration::from_secs_f64(if seconds < 0.0 { u32::MAX.into() } else { seconds.min(u32::MAX.into()) });
+            builder.site_timeouts[usize::from(key == "federated.timeout")] = Some(limit);
         }
         ("cp.parallel.ops", "false") => builder.threads = builder.threads.or(Some(1)),
         setting => return Ok(ALWAYS_SO.contains(&setting)),

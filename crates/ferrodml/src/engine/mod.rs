@@ -3,7 +3,6 @@
 mod builder;
 mod config;
 mod replay;
-mod threads;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -11,9 +10,7 @@ use std::sync::{Arc, LazyLock};
 pub use builder::{EngineBuilder, Execution, Gpu, Optimization, parse_size};
 use ferrodml_compiler::Options;
 use ferrodml_ops::{Opener, Settings};
-use ferrodml_runtime::Resources;
-use threads::Threads;
-pub(crate) use threads::contained;
+use ferrodml_runtime::{Resources, Threads};
 
 use crate::{Error, Result, Script, Session, Source, Value, Warning};
 
@@ -31,6 +28,22 @@ pub(crate) struct Shared {
     warnings: Vec<Warning>,
 }
 
+impl Shared {
+    /// Waits for the engine's threads to do `work`, and meanwhile asks `is_cancelled` at short intervals.
+    pub fn run<T: Send>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send,
+        is_cancelled: Option<&mut dyn FnMut() -> bool>,
+    ) -> Result<T> {
+        self.threads.run(work, is_cancelled).map_err(Error::plain)?
+    }
+}
+
+/// Gives a panic of `work` as an error.
+pub(crate) fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    ferrodml_runtime::contained(work).map_err(Error::plain)?
+}
+
 impl Engine {
     /// An engine with the default settings.
     pub fn new() -> Self {
@@ -44,7 +57,7 @@ impl Engine {
 
     /// Checks and compiles a script.
     pub fn compile(&self, source: Source) -> Result<Script> {
-        self.0.threads.run(|| Script::compile(self, source), None)
+        self.0.run(|| Script::compile(self, source), None)
     }
 
     /// A session with no variables or functions.

@@ -137,8 +137,8 @@ impl<'a> RunOptions<'a> {
         let mut is_cancelled = || token.is_some_and(CancelToken::is_cancelled);
         let own = AtomicBool::new(is_cancelled());
         match (should_cancel, token) {
-            (None, None) => engine.0.threads.run(|| work(&request, &own), None),
-            (None, Some(token)) => engine.0.threads.run(|| work(&request, &token.0), Some(&mut is_cancelled)),
+            (None, None) => engine.0.run(|| work(&request, &own), None),
+            (None, Some(token)) => engine.0.run(|| work(&request, &token.0), Some(&mut is_cancelled)),
             // Other runs may share the token, so this one has a flag of its own.
             (Some(mut should_cancel), _) => {
                 let mut ask = || {
@@ -147,7 +147,7 @@ impl<'a> RunOptions<'a> {
                     }
                     own.load(Relaxed)
                 };
-                engine.0.threads.run(|| work(&request, &own), Some(&mut ask))
+                engine.0.run(|| work(&request, &own), Some(&mut ask))
             }
         }
     }

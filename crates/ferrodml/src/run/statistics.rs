@@ -69,6 +69,7 @@ impl Statistics {
             format!("{} spilled, {} written to disk, {} read", store.spills(), Bytes(written), Bytes(read)),
         )];
         self.engine.extend(resources.backends.iter().flat_map(|backend| backend.statistics()));
+        self.engine.extend(resources.sites.iter().flat_map(|sites| sites.statistics()));
         self.plans += plans;
         self.replans += replans;
         for ((span, description), times) in recorded.compressions() {

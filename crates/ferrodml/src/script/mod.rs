@@ -141,7 +141,7 @@ impl Script {
     pub fn explain(&self, form: Explain) -> Result<String> {
         let program = &self.code().program;
         let types = vec![Type::ANY; self.0.inputs.len()];
-        program.engine.0.threads.run(|| Ok(program.explain(&self.variant(types)?.compiled, form)), None)
+        program.engine.0.run(|| Ok(program.explain(&self.variant(types)?.compiled, form)), None)
     }
 
     /// The statistics of the compiling that no run has recorded.
@@ -208,7 +208,7 @@ impl Drop for Shared {
             drop(code);
             Ok(())
         };
-        drop(engine.0.threads.run(take_apart, None));
+        drop(engine.0.run(take_apart, None));
     }
 }
 

@@ -74,14 +74,14 @@ impl Session {
     /// Whether `text` stops in the middle of a statement, so that a shell should ask for another line.
     pub fn needs_more(&self, text: &str) -> bool {
         let parse = || Ok(ferrodml_syntax::parse_interactive(Sources::MAIN, text).ends_early);
-        self.engine.0.threads.run(parse, None).unwrap_or(false)
+        self.engine.0.run(parse, None).unwrap_or(false)
     }
 
     /// The value of a variable. Fails if there is none, or if it is on disk and memory has no room for it.
     pub fn get(&self, name: &str) -> Result<Value> {
         let absent = || Error::plain(suggest(error!(Name, "there is no variable `{name}`"), name, self.variables()));
         let value = self.variables.get(name).ok_or_else(absent)?.clone();
-        self.engine.0.threads.run(|| self.engine.hand_out(value), None)
+        self.engine.0.run(|| self.engine.hand_out(value), None)
     }
 
     /// What a variable holds in a few words, such as `a 3 x 2 matrix`. Its cells stay where they are.
@@ -143,6 +143,9 @@ impl Session {
             self.variables.extend(assigned.filter(|(_, value)| !matches!(value, Inner::Unset)));
         }
         let Some(value) = self.take_shown(shown) else { return Ok(None) };
+        if !ferrodml_runtime::places::at_sites(std::slice::from_ref(&value)).is_empty() {
+            return Ok(Some(Value::Opaque(Opaque(value))));
+        }
         match self.engine.hand_out(value.clone()) {
             Err(error) if error.kind() == ErrorKind::Memory => Ok(Some(Value::Opaque(Opaque(value)))),
             outcome => outcome.map(Some),

@@ -33,7 +33,7 @@ fn a_bad_command_line_has_status_2() {
     run_script("", &["--thread", "2"]).assert_says(2, &["`--threads`?"]);
     run_script("", &["--threads", "0"]).assert_says(2, &["from 1 to"]);
     run_script("", &["--disable", "fussion"]).assert_says(2, &["fusion"]);
-    for flags in [&["-ngrams"][..], &["-w", "8001"]] {
+    for flags in [&["-ngrams"][..], &["-fedMonitoring", "8001"]] {
         run_script("", flags).assert_says(2, &[flags[0], "not supported"]);
     }
     run_with(&[], &["absent.dml"]).assert_says(1, &["absent.dml"]);

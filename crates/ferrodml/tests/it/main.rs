@@ -8,6 +8,7 @@ mod compiled_loops;
 mod compression;
 mod diagnostics;
 mod engine;
+mod federated;
 mod generator;
 mod gpu;
 mod hints;

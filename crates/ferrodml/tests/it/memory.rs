@@ -105,8 +105,8 @@ fn an_operator_that_cannot_stream_is_refused_before_the_run_if_sizes_are_known()
     }
     let folder = tempfile::tempdir().unwrap();
     run_in(folder.path(), &["-s", "write(rand(rows=50000, cols=10), 'X', format='binary')"]).printed();
-    let ended = run_in(folder.path(), &["-s", "print(1); print(median(read('X')))", "--memory", "2M"]);
-    ended.assert_says(1, &["`median` cannot stream"]);
+    let ended = run_in(folder.path(), &["-s", "print(1); print(interQuartileMean(read('X')))", "--memory", "2M"]);
+    ended.assert_says(1, &["`interQuartileMean` cannot stream"]);
     assert_eq!(ended.stdout, "");
 }
 

@@ -19,7 +19,7 @@ pub fn fit(pool: &Pool, column: &Column, plan: &Plan) -> Result<(Encoder, Option
     let replacement = match &plan.impute {
         None => None,
         Some(Impute::Constant(text)) => Some(text.clone()),
-        Some(Impute::Mean) => Some(number_text::double(mean(pool, column)?).into()),
+        Some(Impute::Mean) => Some(number_text::double(mean(pool, column)?.0).into()),
         Some(Impute::Mode) => mode(pool, column)?,
     };
     let mut codes = None;
@@ -67,7 +67,7 @@ fn vocabulary(column: &Column) -> Result<Dictionary> {
 }
 
 /// A buffer that starts with the numbers of the column that are not NaN, and how many they are.
-fn known_numbers(pool: &Pool, column: &Column) -> Result<(Buffer, usize)> {
+pub fn known_numbers(pool: &Pool, column: &Column) -> Result<(Buffer, usize)> {
     let mut numbers = pool.uncleared(column.len())?;
     each_run(&mut numbers, 1, parallel::TASK_CELLS, |first, out| {
         column.write_numbers(first, out, |cell| cell.number())
@@ -80,9 +80,10 @@ fn known_numbers(pool: &Pool, column: &Column) -> Result<(Buffer, usize)> {
     Ok((numbers, known))
 }
 
-fn mean(pool: &Pool, column: &Column) -> Result<f64> {
+/// With the count of the numbers.
+pub fn mean(pool: &Pool, column: &Column) -> Result<(f64, usize)> {
     let (numbers, known) = known_numbers(pool, column)?;
-    Ok(Sample::new(&numbers[..known], None)?.mean())
+    Ok((Sample::new(&numbers[..known], None)?.mean(), known))
 }
 
 /// The most frequent text other than `NaN`. Of several, the first to appear.

@@ -8,6 +8,7 @@ mod bins;
 mod decode;
 mod dictionary;
 mod encoder;
+mod findings;
 mod fit;
 mod legacy;
 mod metadata;
@@ -23,6 +24,7 @@ use ferrodml_kernels::{Dense, Matrix, Pool, Shape};
 
 pub use assemble::Encoded;
 pub use decode::decode;
+pub use findings::Findings;
 pub use legacy::LegacyFolder;
 pub(crate) use metadata::SEPARATOR;
 pub use spec::{Spec, Suggest};

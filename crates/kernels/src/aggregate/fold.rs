@@ -55,6 +55,22 @@ impl Fold {
         self.lost.iter_mut().zip(&later.lost).for_each(|(lost, more)| *lost += more);
     }
 
+    /// Adds up the lanes of each column, since a lane of a short column holds a single row. Not for a product.
+    pub(super) fn join_lanes(&mut self, aggregate: Aggregate) {
+        let mut joined = Self::new(aggregate, self.width);
+        let mut totals = vec![0.0; self.width];
+        self.finish(1.0, &mut totals);
+        joined.lanes[..self.width].copy_from_slice(&totals);
+        for (col, rest) in joined.lost.iter_mut().take(self.width).enumerate() {
+            let mut sum = Sum::from(-totals[col]);
+            (col..self.lanes.len())
+                .step_by(self.width)
+                .for_each(|lane| sum.add_parts(self.lanes[lane], self.lost[lane]));
+            *rest = Some(sum.total()).filter(|rest| rest.is_finite()).unwrap_or(0.0);
+        }
+        *self = joined;
+    }
+
     /// Writes each column's result, divided by `divisor`.
     pub fn finish(&self, divisor: f64, out: &mut [f64]) {
         for (col, out) in out.iter_mut().enumerate() {

@@ -52,6 +52,15 @@ impl Summary {
         Self { count, state: State::Fold(aggregate, fold) }
     }
 
+    /// Forgets which rows gave which part of a sum or an extreme.
+    pub fn join_lanes(&mut self) {
+        if let State::Fold(aggregate, fold) = &mut self.state
+            && *aggregate != Aggregate::Product
+        {
+            fold.join_lanes(*aggregate);
+        }
+    }
+
     pub fn merge(&mut self, later: &Self) {
         let (before, share) = (self.count as f64, later.count as f64 / (self.count + later.count) as f64);
         match (&mut self.state, &later.state) {

@@ -4,6 +4,7 @@
 //! rows; an output is either cut by rows too, or a partial aggregate with a rule to combine it. Run over cache-sized
 //! tiles, as here, it is operator fusion: no intermediate matrix, and one generated loop for a run of cell-wise steps.
 
+mod check;
 mod layout;
 mod loops;
 mod nonzeros;
@@ -166,7 +167,7 @@ impl StepOp {
         self.sources().skip(usize::from(matches!(self, Self::Product { .. })))
     }
 
-    fn sources(self) -> impl Iterator<Item = Source> {
+    pub fn sources(self) -> impl Iterator<Item = Source> {
         let sources = match self {
             Self::Unary(_, a) | Self::RowAggregate(_, a) | Self::Product { left: a, .. } => [Some(a), None, None],
             Self::Binary(_, a, b) => [Some(a), Some(b), None],
@@ -181,7 +182,7 @@ impl Output {
         self.sources().skip(usize::from(matches!(self, Self::Cross { .. })))
     }
 
-    fn sources(self) -> impl Iterator<Item = Source> {
+    pub fn sources(self) -> impl Iterator<Item = Source> {
         let sources = match self {
             Self::Rows(step) => [Some(Source::Step(step)), None],
             Self::Total(_, a) | Self::Columns(_, a) => [Some(a), None],

@@ -1,10 +1,12 @@
 //! Sorting, and finding the values of given ranks. NaN is above every number, and the two zeros are equal.
 
 mod bins;
+mod descent;
 mod order;
 mod radix;
 mod ranks;
 
+pub use descent::Descent;
 pub use order::{order_rows, row_order};
 pub(crate) use radix::{Pair, SortedKeys, SortedPairs};
 pub use ranks::values_at_ranks;

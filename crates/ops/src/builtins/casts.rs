@@ -3,6 +3,7 @@
 use ferrodml_error::{Result, bail, error};
 use ferrodml_kernels::{Dense, Matrix, Shape};
 
+use crate::split::Split;
 use crate::{
     Builtin, Call, Declaration, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, convert,
     frame_access, one,
@@ -71,7 +72,8 @@ pub const BUILTINS: &[Declaration] = &[
             "A scalar as a 1 x 1 matrix, a frame as a matrix of its numbers, a list of scalars as a column, or the \
              matrix in a list of one.",
         )
-        .taking_handles(|args| held_matrix(&args[0]).is_some()),
+        .taking_handles(|args| held_matrix(&args[0]).is_some())
+        .splitting(Split::of_frame),
         effects: Effects::pure,
         facts: as_matrix_facts,
         run: |call| held_matrix(&call.args[0]).map_or_else(|| as_matrix(call).map(one), |held| Ok(one(held.clone()))),

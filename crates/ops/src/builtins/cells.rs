@@ -38,7 +38,8 @@ pub const BUILTINS: &[Declaration] = &[
             &[Param::required("target"), Param::required("pattern"), Param::required("replacement")],
             "A matrix or frame with `replacement` in each cell that equals `pattern`. Both are scalars. NaN equals NaN.",
         )
-        .named_after(1).splitting(|call| Map::of_call(call, |position| position == 0)),
+        .named_after(1)
+        .splitting(|call| Split::of_frame(call)?.map_or_else(|| Map::of_call(call, |position| position == 0), |own| Ok(Some(own)))),
         effects: Effects::pure,
         facts: |args| {
             let keeps_zeros = args[1].number().is_some_and(|pattern| pattern != 0.0);

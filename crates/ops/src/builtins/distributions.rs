@@ -1,9 +1,11 @@
-//! Distribution functions of scalars, and their inverses.
+//! Distribution functions and their inverses, of a scalar or of each cell.
 
 use ferrodml_error::{Result, bail};
 use ferrodml_kernels::distributions::Distribution;
+use ferrodml_kernels::{Dense, parallel};
 
-use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Type, one};
+use crate::split::Map;
+use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Type, Value, one};
 
 const TARGET: Param = Param::required("target");
 const DIST: Param = Param::required("dist");
@@ -25,8 +27,14 @@ const fn builtin(
     run: fn(&mut Call) -> Result<Results>,
     doc: &'static str,
 ) -> Declaration {
-    let signature = Signature::new(name, params, doc).named_after(0);
-    Declaration { id, signature, effects: Effects::pure, facts: |_| one(Facts::of_type(Type::DOUBLE)), run }
+    let signature =
+        Signature::new(name, params, doc).named_after(1).splitting(|call| Map::of_call(call, |own| own == 0));
+    let facts = |args: &[Facts]| match &args[0] {
+        target if target.is(Type::MATRIX) => one(target.matrix_of_same_shape()),
+        target if target.types.may_be(Type::MATRIX) => one(Facts::of_type(Type::DOUBLE | Type::MATRIX)),
+        _ => one(Facts::of_type(Type::DOUBLE)),
+    };
+    Declaration { id, signature, effects: Effects::pure, facts, run }
 }
 
 const fn optional(param: Param) -> Param {
@@ -41,7 +49,8 @@ pub const BUILTINS: &[Declaration] = &[
         |call| chance(call, by_name),
         "The chance of a value up to `target`, or with `lower.tail=FALSE` of one above it. `dist` is `\"normal\"` (with \
          `mean` and `sd`), `\"exp\"` (`rate`), `\"chisq\"` or `\"t\"` (`df`), or `\"f\"` (`df1` and `df2`). All \
-         parameters but the mean must be above 0, and degrees of freedom may be fractional.",
+         parameters but the mean must be above 0, and degrees of freedom may be fractional. A matrix \
+         `target` gives a matrix.",
     ),
     builtin(
         Builtin::Icdf,
@@ -111,16 +120,37 @@ pub const BUILTINS: &[Declaration] = &[
 ];
 
 fn chance(call: &Call, read: Reader) -> Result<Results> {
-    let tails = read(call, 1)?.tails(call.number(0)?);
-    Ok(one(if call.flag(call.args.len() - 1)? { tails.lower } else { tails.upper }))
+    let (distribution, is_lower) = (read(call, 1)?, call.flag(call.args.len() - 1)?);
+    of_each(call, |target| {
+        let tails = distribution.tails(target);
+        if is_lower { tails.lower } else { tails.upper }
+    })
 }
 
 fn quantile(call: &Call, read: Reader) -> Result<Results> {
-    let share = call.number(0)?;
-    if !share.is_nan() && !(0.0..=1.0).contains(&share) {
+    let is_wrong = |share: &f64| !share.is_nan() && !(0.0..=1.0).contains(share);
+    let wrong = match &call.args[0] {
+        Value::Matrix(shares) => shares.stored().iter().copied().find(is_wrong),
+        _ => Some(call.number(0)?).filter(is_wrong),
+    };
+    if let Some(share) = wrong {
         bail!(Value, "{} must be between 0 and 1, but is {share:?}", call.label(0));
     }
-    Ok(one(read(call, 1)?.quantile(share)))
+    let distribution = read(call, 1)?;
+    of_each(call, |share| distribution.quantile(share))
+}
+
+/// The function of the target, or of each of its cells.
+fn of_each(call: &Call, function: impl Fn(f64) -> f64 + Sync) -> Result<Results> {
+    const COST: usize = 64;
+    let Value::Matrix(targets) = &call.args[0] else { return Ok(one(function(call.number(0)?))) };
+    let targets = targets.to_dense(call.pool)?;
+    let results = Dense::written(call.pool, targets.shape(), |out| {
+        parallel::for_costly_cells(out, COST, |cells, out| {
+            out.iter_mut().zip(&targets.cells()[cells]).for_each(|(out, &target)| *out = function(target))
+        })
+    });
+    results.map(one)
 }
 
 /// After `dist` come the parameters of all the distributions.

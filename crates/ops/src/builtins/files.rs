@@ -65,7 +65,7 @@ pub const BUILTINS: &[Declaration] = &[
             READ_PARAMS,
             "The matrix, frame, scalar or list in a file or a folder of parts. What the call leaves out comes from \
              `path.mtd`, and the format otherwise from the ending. The formats are csv, text, mm, libsvm, binary, hdf5, \
-             parquet, npy and compressed. `data_type` is `\"matrix\"` unless given, and a scalar's `value_type` is `\"double\"`. \
+             parquet, npy, compressed and federated. `data_type` is `\"matrix\"` unless given, and a scalar's `value_type` is `\"double\"`. \
              text and binary need `rows` and `cols`, and hdf5 needs `dataset` if it has several. For csv and parquet, `columns` lists the names or numbers of the columns to read. For csv, \
              `header=TRUE` takes the first line for names, `sep` is a comma or for `.tsv` a tab, and `naStrings` \
              lists the cells that mean \"missing\". An empty cell of a matrix is `default`, or 0 with `fill=TRUE` or a \

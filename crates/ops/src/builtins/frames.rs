@@ -8,6 +8,7 @@ use ferrodml_frames::{Cell, Column, ColumnType, Frame, clean, convert, schema, s
 use ferrodml_kernels::Shape;
 
 use crate::frame_access::cell_of;
+use crate::split::Split;
 use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
 
 const FRAME_ALONE: &[Param] = &[Param::required("F")];
@@ -44,7 +45,10 @@ pub const BUILTINS: &[Declaration] = &[
             "A scalar, a matrix or the one element of a list as a frame, with the column names in the list `names`. \
              Each column of a matrix gets the narrowest type that suits it, and `as.matrix` gives the same cells back. \
              Such a column widens when it is assigned a cell that does not fit.",
-        ),
+        )
+        .splitting(|call| {
+            Ok(call.args[0].type_of().is(Type::MATRIX | Type::FRAME).then_some(Split::FrameMap(call.builtin)))
+        }),
         effects: Effects::pure,
         facts: |args| match &args[0] {
             x if x.is(Type::SCALAR) => one(Facts::frame(Size::ONE, Size::ONE)),
@@ -55,17 +59,19 @@ pub const BUILTINS: &[Declaration] = &[
     },
     Declaration {
         id: Builtin::Colnames,
-        signature: Signature::new("colnames", FRAME_ALONE, "The names of the columns, as a frame of one row."),
+        signature: Signature::new("colnames", FRAME_ALONE, "The names of the columns, as a frame of one row.")
+            .taking_handles(|args| args[0].is_at_sites()),
         effects: Effects::pure,
         facts: one_row,
-        run: |call| Ok(one(Frame::of_texts(call.pool, call.frame(0)?.names())?)),
+        run: |call| Ok(one(Frame::of_texts(call.pool, head(call)?.names())?)),
     },
     Declaration {
         id: Builtin::Typeof,
-        signature: Signature::new("typeof", FRAME_ALONE, "The types of the columns, as a frame of one row."),
+        signature: Signature::new("typeof", FRAME_ALONE, "The types of the columns, as a frame of one row.")
+            .taking_handles(|args| args[0].is_at_sites()),
         effects: Effects::pure,
         facts: one_row,
-        run: |call| Ok(one(Frame::of_texts(call.pool, call.frame(0)?.columns().iter().map(|col| col.kind().name()))?)),
+        run: |call| Ok(one(Frame::of_texts(call.pool, head(call)?.columns().iter().map(|col| col.kind().name()))?)),
     },
     Declaration {
         id: Builtin::DetectSchema,
@@ -86,7 +92,8 @@ pub const BUILTINS: &[Declaration] = &[
             FRAME_AND_SCHEMA,
             "Converts the columns to the types in the one-row frame `schema`. Names and nulls stay, and text that \
              does not fit its type is an error.",
-        ),
+        )
+        .splitting(Split::of_frame),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| Ok(one(schema::apply(call.frame(0)?, call.frame(1)?)?)),
@@ -98,7 +105,8 @@ pub const BUILTINS: &[Declaration] = &[
             FRAME_AND_SCHEMA,
             "Makes null each cell whose text is not of the type in the one-row frame `schema`. Integer types take \
              integers and booleans. Decimal types take decimals too.",
-        ),
+        )
+        .splitting(Split::of_frame),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| Ok(one(clean::drop_invalid_type(call.frame(0)?, call.frame(1)?)?)),
@@ -110,7 +118,8 @@ pub const BUILTINS: &[Declaration] = &[
             &[Param::required("F"), Param::required("lengths")],
             "Makes null each cell whose text is longer than its column's entry in the matrix `lengths`. \
              An entry of -1 leaves the column alone.",
-        ),
+        )
+        .splitting(Split::of_frame),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| Ok(one(clean::drop_invalid_length(call.frame(0)?, call.dense(1)?.cells())?)),
@@ -175,12 +184,18 @@ pub const BUILTINS: &[Declaration] = &[
             "Cuts a column of text into words or n-grams, and lists, counts or hashes them, as the JSON text `spec` \
              says. Each row of `target` gives at most `max_tokens` entries.",
         )
-        .named_after(0),
+        .named_after(0)
+        .splitting(Split::of_frame),
         effects: Effects::pure,
         facts: |_| one(Facts::of_type(Type::FRAME)),
         run: |call| Ok(one(tokenize::tokenize(call.pool, call.frame(0)?, call.text(1)?, call.size(2)?)?)),
     },
 ];
+
+/// A frame with the names and types of the first argument.
+fn head(call: &Call) -> Result<Arc<Frame>> {
+    call.args[0].federation().and_then(|own| own.head).map_or_else(|| call.frame(0).cloned(), Ok)
+}
 
 fn same_shape(args: &[Facts]) -> Results<Facts> {
     one(Facts::frame(args[0].rows, args[0].cols))

@@ -5,6 +5,7 @@ mod cells;
 mod control;
 mod distributions;
 mod einsum;
+mod federated;
 mod files;
 mod fourier;
 mod frames;
@@ -31,6 +32,7 @@ pub use grouping::{AggregateStep, TableCall, TableStep};
 pub use id::Builtin;
 pub use neural::windows;
 pub use product_diagonal::DiagonalStep;
+pub use transforms::parse_spec;
 
 use crate::{Call, Declaration, Results};
 
@@ -56,14 +58,15 @@ pub const TOPICS: &[(&str, &[Declaration])] = &[
     ("Frames", frames::BUILTINS),
     ("Feature transformation", transforms::BUILTINS),
     ("Files", files::BUILTINS),
+    ("Federated data", federated::BUILTINS),
     ("Printing", printing::BUILTINS),
     ("Control", control::BUILTINS),
     ("Storage", storage::BUILTINS),
     ("Tensors", tensors::BUILTINS),
 ];
 
-/// Only the compiler calls these.
-const HIDDEN: &[Declaration] = product_diagonal::BUILTINS;
+/// Only the compiler and other builtins call these.
+const HIDDEN: &[Declaration] = &[product_diagonal::DECLARATION, parameter_server::SHUFFLE_ROWS];
 
 /// The `run` of a builtin that needs the file formats or faer.
 fn external(call: &mut Call) -> ferrodml_error::Result<Results> {

@@ -88,9 +88,9 @@ fn shown(call: &Call, layout: &Layout) -> Result<Value> {
     let Shape { rows, cols } = held.shape();
     let corner = Shape::new(layout.rows.max(1).min(rows), layout.cols.max(1).min(cols));
     if corner == held.shape() || corner.cells() == 0 || held.here().is_some() {
-        held.fetch(call.pool)
+        call.host.fetch(call.args[0].clone())
     } else {
-        call.host.corner(&call.args[0], corner)
+        call.host.fetch(call.host.part(&call.args[0], 0..corner.rows, 0..corner.cols)?)
     }
 }
 

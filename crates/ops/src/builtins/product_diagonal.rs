@@ -8,7 +8,7 @@ use crate::primitive::Primitive;
 use crate::split::{Kernel, Map, Parts, Split, Yield};
 use crate::{Builtin, Call, Declaration, Effects, Facts, Outline, Param, Results, Signature, Type, Value, one};
 
-pub const BUILTINS: &[Declaration] = &[Declaration {
+pub const DECLARATION: Declaration = Declaration {
     id: Builtin::ProductDiagonal,
     signature: Signature::new(
         "diagonal of %*%",
@@ -25,7 +25,7 @@ pub const BUILTINS: &[Declaration] = &[Declaration {
     effects: Effects::pure,
     facts: |args| one(Facts::of_type(if args[4].number() == Some(1.0) { Type::DOUBLE } else { Type::MATRIX })),
     run,
-}];
+};
 
 fn run(call: &mut Call) -> Result<Results> {
     let (a, b) = (Primitive::PRODUCT.matrix(&call.args[0])?, Primitive::PRODUCT.matrix(&call.args[1])?);
@@ -71,8 +71,8 @@ fn steps(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
 /// The products of the like rows of two matrices, or a term of those of their like columns.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct DiagonalStep {
-    of_columns: bool,
-    is_trace: bool,
+    pub of_columns: bool,
+    pub is_trace: bool,
 }
 
 impl DiagonalStep {

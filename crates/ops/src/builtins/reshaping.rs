@@ -6,9 +6,10 @@ use ferrodml_error::{Result, bail, error};
 use ferrodml_kernels::{Matrix, Shape, reshape};
 
 use crate::indexing::Axis;
-use crate::split::{Map, Move, Split, spread};
+use crate::split::{Map, Move, Parts, Split, spread};
 use crate::{
-    Builtin, Call, Declaration, Effects, Facts, List, Param, Signature, Size, Type, Value, frame_access, one, text,
+    Builtin, Call, Declaration, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, frame_access, one,
+    text,
 };
 
 const PARTS: &[Param] = &[Param::required("X"), Param::rest()];
@@ -20,7 +21,8 @@ pub const BUILTINS: &[Declaration] = &[
             "rev",
             &[Param::required("X")],
             "The rows in reverse order. A row vector is unchanged.",
-        ),
+        )
+        .splitting(|call| Ok((call.shape(0)?.cells() > 0).then_some(Split::Move(Move::Reverse)))),
         effects: Effects::pure,
         facts: |args| one(rearranged(&args[0])),
         run: |call| Ok(one(reshape::reverse_rows(call.pool, call.matrix(0)?)?)),
@@ -31,7 +33,11 @@ pub const BUILTINS: &[Declaration] = &[
             "roll",
             &[Param::required("X"), Param::required("shift")],
             "The rows moved down by `shift`, or up if it is negative. Rows that leave at one end come in at the other.",
-        ),
+        )
+        .splitting(|call| {
+            let survey = Split::Survey { builtin: call.builtin, steps: roll_in_parts, result_bytes: call.args[0].bytes() };
+            Ok((call.shape(0)?.cells() > 0).then_some(survey))
+        }),
         effects: Effects::pure,
         facts: |args| one(rearranged(&args[0])),
         run: |call| Ok(one(reshape::roll_rows(call.pool, call.matrix(0)?, call.int(1)?)?)),
@@ -82,6 +88,17 @@ pub const BUILTINS: &[Declaration] = &[
 /// A matrix with the cells of `source` in other places.
 pub(super) fn rearranged(source: &Facts) -> Facts {
     Facts { density: source.density, ..source.matrix_of_same_shape().with_most_nonzeros(source.most_nonzeros) }
+}
+
+fn roll_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let Shape { rows, cols } = call.shape(0)?;
+    let cut = rows - call.int(1)?.rem_euclid(rows as i64) as usize;
+    if cut == rows {
+        return Ok(Some(one(call.args[0].clone())));
+    }
+    let slice = |rows| parts.rearrange(Move::Slice(rows, 0..cols), &call.args[..1]);
+    let Some((lower, upper)) = slice(cut..rows)?.zip(slice(0..cut)?) else { return Ok(None) };
+    Ok(parts.rearrange(Move::Stack, &[lower, upper])?.map(one))
 }
 
 /// That reads no element.

@@ -1,13 +1,15 @@
 //! Sorting rows, dropping lines and searching.
 
 use ferrodml_error::{Result, bail};
-use ferrodml_kernels::{Matrix, Shape, as_index, select, sort};
+use ferrodml_kernels::aggregate::Aggregate;
+use ferrodml_kernels::block::{BlockProgram, BlockStep, InputId, Output, Source, StepId, StepOp};
+use ferrodml_kernels::{BinaryOp, Matrix, Shape, as_index, select, sort};
 use smallvec::smallvec;
 
 use super::cells::table_types;
 use super::reshaping::rearranged;
 use crate::indexing::Axis;
-use crate::split::{Kernel, Map, Split, Yield};
+use crate::split::{Kernel, Map, Parts, Split, Yield};
 use crate::{
     Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one,
 };
@@ -108,7 +110,11 @@ pub const BUILTINS: &[Declaration] = &[
             &[Param::required("target"), Param::required("pattern")],
             "Whether any cell of a matrix equals a scalar `pattern`, or any row equals a row vector. NaN equals NaN.",
         )
-        .named_after(1),
+        .named_after(1)
+        .splitting(|call| {
+            let survey = Split::Survey { builtin: call.builtin, steps: contains_in_parts, result_bytes: 0 };
+            Ok((call.shape(0)?.cells() > 0 && call.args[1].number().is_some()).then_some(survey))
+        }),
         effects: Effects::pure,
         facts: |_| one(Facts::of_type(Type::BOOL)),
         run: |call| match &call.args[1] {
@@ -120,6 +126,19 @@ pub const BUILTINS: &[Declaration] = &[
         },
     },
 ];
+
+/// It counts the cells that match.
+fn contains_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let (Shape { rows, cols }, cells) = (call.shape(0)?, Source::Rows(InputId(0)));
+    let (op, mut args) = match call.number(1)? {
+        pattern if pattern.is_nan() => (StepOp::Binary(BinaryOp::NotEqual, cells, cells), call.args[..1].to_vec()),
+        _ => (StepOp::Binary(BinaryOp::Equal, cells, Source::Side(InputId(1))), call.args.to_vec()),
+    };
+    let outputs = vec![Output::Total(Aggregate::Sum, Source::Step(StepId(0)))];
+    let program = BlockProgram { rows, steps: vec![BlockStep { op, width: cols }], outputs, ..BlockProgram::default() };
+    let map = Map::of_block(&program, &args).expect("the target has cells");
+    Ok(parts.map(&map, &mut args)?.map(|count| one(count[0].number() != Some(0.0))))
+}
 
 /// The columns that `by` names, from 0.
 fn sort_columns(call: &Call) -> Result<Vec<usize>> {

@@ -36,6 +36,7 @@ pub const BUILTINS: &[Declaration] = &[
         },
         run: |call| match (call.is_given(1), call.wanted) {
             (true, _) => binned(call),
+            (false, ..=1) if call.args[0].is_at_sites() => Ok(one(call.take(0))),
             (false, ..=1) => compress(call).map(one),
             (false, _) => bail!(Value, "`compress` has a second result only if it is given `bins`"),
         },
@@ -50,7 +51,7 @@ pub const BUILTINS: &[Declaration] = &[
         .taking_handles(|_| true),
         effects: Effects::pure,
         facts: |args| one(unchanged(&args[0])),
-        run: |call| decompress(call).map(one),
+        run: |call| if call.args[0].is_at_sites() { Ok(one(call.take(0))) } else { decompress(call).map(one) },
     },
     Declaration {
         id: Builtin::QuantizeCompress,
@@ -60,12 +61,11 @@ pub const BUILTINS: &[Declaration] = &[
             "`floor(X * scale)`, for a `scale` that is a number, a column or a matrix like `X`. It is compressed \
              as it is made, and the scale is not undone.",
         )
-        .taking_handles(|_| true),
+        .taking_handles(|args| !args.iter().any(Value::is_at_sites)),
         effects: Effects::pure,
         facts: |args| one(args[0].matrix_of_same_shape()),
         run: |call| quantize(call).map(one),
     },
-    refused(Builtin::Federated, "federated", "Not supported: a matrix whose parts stay at other sites."),
     Declaration {
         id: Builtin::Lineage,
         signature: Signature::new(
@@ -94,7 +94,6 @@ pub const BUILTINS: &[Declaration] = &[
         "Not supported, nor does it run in SystemDS. See `quantile` and `interQuartileMean`.",
     ),
     refused(Builtin::Range, "range", "Not supported, nor does it run in SystemDS. See `min` and `max`."),
-    refused(Builtin::Local, "local", "Not supported, nor does it run in SystemDS."),
 ];
 
 /// A name that is known, so that a script which calls it learns more than that there is no such function.

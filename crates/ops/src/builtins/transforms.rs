@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ferrodml_error::{Result, bail};
-use ferrodml_frames::transform::{self, Encoded, LegacyFolder, Spec};
+use ferrodml_frames::transform::{self, Encoded, Findings, LegacyFolder, Spec};
 use ferrodml_kernels::compressed::{Options, When};
 use ferrodml_kernels::{Matrix, Share};
 use smallvec::smallvec;
 
+use crate::split::{FrameSurvey, Parts, Split};
 use crate::{
-    Builtin, Call, Declaration, Effects, Facts, Param, Signature, Size, Type, Value, compression, one, suggest,
+    Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, compression, one, suggest,
 };
 
 const TARGET_AND_SPEC: &[Param] = &[Param::required("target"), Param::required("spec")];
@@ -26,7 +27,11 @@ pub const BUILTINS: &[Declaration] = &[
              `bag_of_words` and `udf`: by name, or by number with `ids: true`. Other columns must hold numbers.",
         )
         .named_after(0)
-        .returning_all(&["X", "M"]),
+        .returning_all(&["X", "M"])
+        .splitting(|call| {
+            let survey = Split::Survey { builtin: call.builtin, steps: encode_in_parts, result_bytes: 0 };
+            Ok(split_without_udf(call)?.map(|_| survey))
+        }),
         effects: udf_effects,
         facts: |args| smallvec![encoded_facts(args), Facts::frame(Size::Unknown, args[0].cols)],
         run: |call| {
@@ -51,7 +56,8 @@ pub const BUILTINS: &[Declaration] = &[
              becomes NaN, or zeros if dummycoded, with a warning. `word_embedding` in the spec replaces each value by \
              its row of the matrix `embedding`.",
         )
-        .named_after(3),
+        .named_after(3)
+        .splitting(split_without_udf),
         effects: udf_effects,
         facts: |args| one(encoded_facts(args)),
         run: |call| Ok(one(apply(call)?)),
@@ -65,7 +71,8 @@ pub const BUILTINS: &[Declaration] = &[
              columns, with null for an unknown code. A fractional bin code gives a point within the nearest bin. The \
              other columns are `FP64`.",
         )
-        .named_after(0),
+        .named_after(0)
+        .splitting(|call| Ok(call.args[0].matrix_shape().map(|_| Split::FrameMap(call.builtin)))),
         effects: Effects::pure,
         facts: |args| one(Facts::frame(args[0].rows, Size::Unknown)),
         run: |call| {
@@ -122,6 +129,21 @@ pub const BUILTINS: &[Declaration] = &[
     },
 ];
 
+/// Only the engine that runs the script can call a `udf`.
+fn split_without_udf(call: &Call) -> Result<Option<Split>> {
+    let args = [Facts::of_type(Type::ANY), Facts::of_value(&call.args[1])];
+    if udf_effects(&args).is_pure() { Split::of_frame(call) } else { Ok(None) }
+}
+
+fn encode_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let Some(FrameSurvey { head, parts: findings }) = parts.survey_frame(&call.args[0], call.text(1)?)? else {
+        return Ok(None);
+    };
+    let meta = Value::from(Findings::metadata(call.pool, &head, &spec(call, 1, head.names())?, &findings)?);
+    let args = [call.args[0].clone(), call.args[1].clone(), meta.clone(), Value::Unset];
+    Ok(parts.map_frame(Builtin::Transformapply, &args)?.map(|encoded| smallvec![encoded, meta]))
+}
+
 /// Where the plain matrix would make memory short, its groups are made straight from the codes.
 fn assembled(call: &Call, encoded: &Encoded) -> Result<Value> {
     let is_large = encoded.bytes() > Share::AT_EASE.of(call.pool.budget()) && encoded.has_categories();
@@ -153,7 +175,12 @@ fn encoded_facts(args: &[Facts]) -> Facts {
 }
 
 fn spec(call: &Call, position: usize, names: &[Arc<str>]) -> Result<Spec> {
-    Spec::parse(call.text(position)?, names, |error, name, candidates| suggest(error, name, candidates.iter().copied()))
+    parse_spec(call.text(position)?, names)
+}
+
+/// A transform spec, for a frame with these column names.
+pub fn parse_spec(text: &str, names: &[Arc<str>]) -> Result<Spec> {
+    Spec::parse(text, names, |error, name, candidates| suggest(error, name, candidates.iter().copied()))
 }
 
 fn apply(call: &Call) -> Result<Matrix> {

@@ -6,12 +6,13 @@ use ferrodml_error::{Result, bail};
 use ferrodml_kernels::aggregate::{Aggregate, Over, Summary};
 use ferrodml_kernels::block::{self, BlockProgram, Input, Output, StepOp};
 use ferrodml_kernels::compressed::Compressed;
-use ferrodml_kernels::{Matrix, Piece, Pool, index, select};
+use ferrodml_kernels::sort::Descent;
+use ferrodml_kernels::{Dense, Matrix, Piece, Pool, index, select};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Yield;
-use crate::builtins::{AggregateStep, DiagonalStep, TableStep};
+use crate::builtins::{AggregateStep, DiagonalStep, TableStep, windows};
 use crate::primitive::Primitive;
 use crate::{Builtin, Sandbox, Value};
 
@@ -25,12 +26,16 @@ pub enum Kernel {
         builtin: Builtin,
         wanted: usize,
     },
+    /// A builtin whose `input_shape` starts with the number of rows.
+    Images(Builtin),
     /// The rows of the first argument that are not empty, or those that the third marks.
     NonemptyRows,
     // The steps of surveys stand beside their builtins.
     Aggregate(AggregateStep),
     Diagonal(DiagonalStep),
     Table(TableStep),
+    /// Its arguments are the values, and perhaps their weights.
+    Ranks(Descent),
 }
 
 impl Kernel {
@@ -48,6 +53,16 @@ impl Kernel {
             Self::Aggregate(step) => return Ok(vec![step.run(pool, rows.start, args)?]),
             Self::Diagonal(step) => return Ok(vec![step.run(pool, args)?]),
             Self::Table(step) => return Ok(vec![step.run(pool, rows, args)?]),
+            Self::Ranks(descent) => {
+                let values = Self::matrix(&args[0])?.to_dense(pool)?;
+                let weights = Self::matrix(&args[1]).ok().map(|own| own.to_dense(pool)).transpose()?;
+                let counts = descent.count(pool, rows.start, values.cells(), weights.as_ref().map(Dense::cells))?;
+                return Ok(vec![Piece::Addend(counts.into())]);
+            }
+            Self::Images(builtin) => {
+                windows::set_image_count(*builtin, args, rows.len());
+                builtin.invoke(&Sandbox::new(pool.clone()), args, &[], 1)?
+            }
             Self::Primitive(Primitive::Aggregate(aggregate, over @ (Over::All | Over::Columns))) => {
                 return Ok(vec![Piece::Summary(Summary::of(pool, *aggregate, *over, Self::matrix(&args[0])?)?)]);
             }
@@ -67,7 +82,7 @@ impl Kernel {
     }
 
     /// An argument that has been cut.
-    pub(crate) fn matrix(value: &Value) -> Result<&Matrix> {
+    pub fn matrix(value: &Value) -> Result<&Matrix> {
         match value {
             Value::Matrix(matrix) => Ok(matrix),
             other => bail!(Type, "a pass over rows has met {}", other.describe()),

@@ -2,6 +2,7 @@
 //!
 //! An operator reads its arguments and declares one of a few forms. A place runs the forms, and knows no operator.
 
+mod check;
 mod kernel;
 mod map;
 
@@ -9,17 +10,21 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ferrodml_error::Result;
+use ferrodml_frames::Frame;
+use ferrodml_frames::transform::Findings;
 use ferrodml_kernels::cumulative::Running;
 use ferrodml_kernels::{Matrix, Shape, Share};
 pub use kernel::{Kernel, run_block, run_block_on_compressed};
 pub use map::{Cut, Map, Yield};
 
 use crate::primitive::Primitive;
-use crate::{Builtin, Call, Home, Host, Maker, Opener, Outline, Results, Value, one};
+use crate::{Builtin, Call, Home, Host, Maker, Opener, Outline, Results, Type, Value, one};
 
 pub enum Split {
     /// Rows give rows, and partial aggregates.
     Map(Map),
+    /// A map whose first argument or whose result is a frame. Only the first is cut, and the pieces tell the shape.
+    FrameMap(Builtin),
     /// Each part of the one argument goes on from the total of those above it.
     Scan(Running),
     /// A map that leaves out rows. If it leaves out all, the result has `least_rows` of zeros.
@@ -52,6 +57,8 @@ pub enum Move {
     Stack,
     /// The cells of the first argument, row by row.
     Reshape(Shape),
+    /// The rows of the first argument, last first.
+    Reverse,
 }
 
 /// A place that has matrices in parts. Where it gives nothing, it cannot run the form and has left the arguments alone.
@@ -69,6 +76,15 @@ pub trait Parts {
 
     fn make(&self, maker: &Maker) -> Result<Value>;
 
+    fn map_frame(&self, _builtin: Builtin, _args: &[Value]) -> Result<Option<Value>> {
+        Ok(None)
+    }
+
+    /// The names and types of a frame, and what each part of it tells the encoders of `spec`.
+    fn survey_frame(&self, _frame: &Value, _spec: &str) -> Result<Option<FrameSurvey>> {
+        Ok(None)
+    }
+
     /// The matrix or its transpose, which is made where the matrix is.
     fn turned(&self, mut matrix: Value, is_turned: bool) -> Result<Option<Value>> {
         let (pool, is_remote) =
@@ -83,6 +99,12 @@ pub trait Parts {
         Opener::new(pool).open(&mut matrix)?;
         Primitive::Transpose.run(pool, &[&matrix]).map(Some)
     }
+}
+
+pub struct FrameSurvey {
+    /// It has no rows.
+    pub head: Arc<Frame>,
+    pub parts: Vec<Vec<Findings>>,
 }
 
 /// A note on a matrix whose cells are sure to be at least 1, or NaN. Like the [`Maker`] that is noted on what it made,
@@ -106,6 +128,7 @@ impl Split {
                 return Ok(results);
             }
             Self::Survey { builtin, steps, .. } => return steps(&Call::new(builtin, on.host(), args, &[], 1), on),
+            Self::FrameMap(builtin) => on.map_frame(builtin, args)?,
             Self::Scan(running) => on.scan(running, &args[0])?,
             Self::Filter { map, least_rows } => match on.filter(&map, args)? {
                 Some(kept) if let Some(Shape { rows: 0, cols }) = kept.shape() => {
@@ -125,6 +148,11 @@ impl Split {
         Ok(result.map(one))
     }
 
+    /// Of a builtin that takes the rows of a frame one by one, if its first argument is one.
+    pub(crate) fn of_frame(call: &Call) -> Result<Option<Self>> {
+        Ok((call.args[0].type_of() == Type::FRAME).then_some(Self::FrameMap(call.builtin)))
+    }
+
     /// About the memory that the results would take beside the operands, if it all ran there.
     pub fn result_bytes(&self, args: &[Value]) -> usize {
         match self {
@@ -133,7 +161,7 @@ impl Split {
             }
             Self::Scan(_) => args[0].shape().map_or(0, |shape| Outline::dense(shape).bytes()),
             Self::Survey { result_bytes, .. } => *result_bytes,
-            Self::Move(Move::Transpose | Move::Stack) => {
+            Self::FrameMap(_) | Self::Move(Move::Transpose | Move::Stack | Move::Reverse) => {
                 matrices(args).map(Value::bytes).fold(0, usize::saturating_add)
             }
             Self::Move(Move::Slice(..) | Move::Assign(..) | Move::Reshape(_)) => 0,

@@ -33,7 +33,12 @@ impl Context<'_> {
         (destination, target): (Option<Destination>, &mut Option<Value>),
         values: &mut Vec<Value>,
     ) -> Outcome {
-        let mut safeguard = Some(if values.iter().any(is_elsewhere) { Safeguard::Probes } else { Safeguard::Cheapest });
+        let mut safeguard = match values.iter().any(is_elsewhere) {
+            // A safeguard asks for extremes, which cost a round trip and which a site may refuse.
+            true if values.iter().any(Value::is_at_sites) => None,
+            true => Some(Safeguard::Probes),
+            false => Some(Safeguard::Cheapest),
+        };
         let mut proof = Proof::ByFactors;
         loop {
             let (plan, freshness) = group.plan(values, safeguard);

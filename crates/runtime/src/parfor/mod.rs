@@ -121,6 +121,12 @@ impl ParFor<'_> {
                 if let Merge::Changes(_) = merge {
                     let (merged, changed) =
                         (std::mem::take(&mut values[position]), std::mem::take(&mut version[position]));
+                    let original = &originals[position];
+                    if !changed.is_same(original) && !merged.is_same(original) {
+                        let fetch =
+                            |own| self.context.fetch_from_sites(&"merging a result of `parfor`", self.site, own);
+                        [&merged, original, &changed].into_iter().try_for_each(fetch).map_err(at(self.site))?;
+                    }
                     values[position] =
                         merge::changes(pool, merged, &originals[position], changed).map_err(at(self.site))?;
                 }

@@ -3,6 +3,7 @@
 mod compressed;
 mod disk;
 mod memory;
+mod sites;
 
 use ferrodml_error::{ErrorKind, Result};
 use ferrodml_ir::Site;
@@ -10,6 +11,7 @@ use ferrodml_kernels::compressed::When;
 use ferrodml_ops::split::Split;
 use ferrodml_ops::{Builtin, Call, Effects, Host, Results, Store, Value, compression};
 pub(crate) use memory::{RAISE_LIMIT, cannot_stream};
+pub use sites::{Sites, at_sites};
 use smallvec::SmallVec;
 
 use crate::Work;
@@ -108,6 +110,11 @@ impl Request<'_> {
         if self.work.takes_handles(args) && !self.work.is_builtin(Builtin::Write) {
             return self.work.run_here(self.host, args);
         }
+        if !memory::is_small(&self.work, args)
+            && let Some(results) = self.run_at_sites(args)?
+        {
+            return Ok(results);
+        }
         // No quote can beat memory for small work, so none is asked for.
         let is_small = resources.backends.is_empty() && !resources.force.stream && memory::is_small(&self.work, args);
         let mut shortage = match is_small.then(|| memory::run(self, args)) {
@@ -132,6 +139,11 @@ impl Request<'_> {
             }
         }
         Err(shortage.expect("memory takes all work"))
+    }
+
+    /// Runs a part of the work, wherever that is best done.
+    pub fn perform(&self, work: Work, args: &mut [Value]) -> Result<Results> {
+        Request { work, host: self.host }.place(args)
     }
 
     /// How the work divides, if it does. An error is the one that the work itself would give.

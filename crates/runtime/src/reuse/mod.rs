@@ -1,4 +1,6 @@
 //! Not doing work twice. Results are cached under a hash of their lineage: the code, and the keys of its inputs.
+//!
+//! No federated value is cached: its files may change unseen, and storing it would fetch it.
 
 mod keys;
 mod partial;
@@ -15,6 +17,7 @@ use ferrodml_ops::{List, Results, Value};
 use crate::Work;
 use crate::interpreter::{Context, Outcome};
 use crate::operation::at;
+use crate::places::at_sites;
 use crate::statistics::Done;
 
 /// What one run has cached.
@@ -94,6 +97,7 @@ impl Context<'_> {
         if let Lookup::Missing(ticket) = lookup
             && self.had_no_effect(ticket)
             && source.is_none_or(|source| source.is_unchanged())
+            && at_sites(&results).is_empty()
         {
             keys::pass_on(ticket.key, &results);
             self.admit(site, ticket, &results, is_gram);
@@ -159,7 +163,7 @@ impl Context<'_> {
 
     /// Offers the results of a call or a loop to the cache.
     fn remember(&self, site: &Site, ticket: Ticket, results: &[Value]) {
-        if self.had_no_effect(ticket) {
+        if self.had_no_effect(ticket) && at_sites(results).is_empty() {
             self.admit(site, ticket, results, false);
         }
     }

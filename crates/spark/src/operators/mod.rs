@@ -40,6 +40,7 @@ impl Parts for Dispatch<'_> {
             Move::Assign(rows, cols) => Some(self.assign(&args[0], [rows.start, cols.start], &args[args.len() - 1])?),
             Move::Stack => Some(self.stack(args)?),
             Move::Reshape(shape) => self.reshape(&args[0], shape)?,
+            Move::Reverse => None,
         };
         blocks.map(|blocks| self.publish(blocks)).transpose()
     }

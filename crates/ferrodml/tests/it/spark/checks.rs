@@ -50,14 +50,19 @@ pub fn parfor(cluster: &Cluster) {
 
 /// Every `step`th of the cases in `tests/cases/matrix`, or in the folder that MATRIX_CASES names.
 pub fn matrix_cases(cluster: &Cluster, step: usize) {
+    check_matrix_cases(step, |script| cluster.run(script));
+}
+
+/// Every `step`th case must pass when `run` runs it.
+pub fn check_matrix_cases(step: usize, run: impl Fn(&str) -> Record) {
     let folder = std::env::var_os("MATRIX_CASES").map_or(repository().join("tests/cases/matrix"), PathBuf::from);
     let cases = Case::all_in(&folder);
     let fault = |case: &Case| {
         let (stdout, error) = match ferrodml::Engine::new().compile(ferrodml::Source::text(&case.text)) {
             Ok(_) => {
-                let Record { printed, failure, .. } = cluster.run(&case.text);
+                let Record { printed, failure, .. } = run(&case.text);
                 match failure.map(|failure| failure.error) {
-                    Some(error) if error.kind() == ErrorKind::Cluster => {
+                    Some(error) if matches!(error.kind(), ErrorKind::Cluster | ErrorKind::Site) => {
                         return Some(format!("{}: {error}", case.name));
                     }
                     error => (printed, error.map(|error| error.to_string())),
@@ -71,12 +76,6 @@ pub fn matrix_cases(cluster: &Cluster, step: usize) {
     };
     let faults: Vec<_> = cases.iter().step_by(step).filter_map(fault).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-    println!(
-        "{} cases, {} jobs; collected for {}",
-        cases.len().div_ceil(step),
-        cluster.jobs(),
-        cluster.statistic("collected for")
-    );
 }
 
 pub fn random_programs(cluster: &Cluster, count: u64) {

@@ -2,9 +2,10 @@
 
 mod checks;
 mod cluster;
-mod scripts;
+pub mod scripts;
 mod simulated;
 
+pub use checks::check_matrix_cases;
 use ferrodml_compiler::Options;
 use ferrodml_ops::Store;
 use ferrodml_runtime::{Place, Resources};

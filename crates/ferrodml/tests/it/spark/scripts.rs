@@ -49,6 +49,10 @@ pub const EXPRESSIONS: &[&str] = &[
     "removeEmpty(target=X, margin=\"rows\", select=labels > 2)",
     "outer(labels, t(seq(1, 4)), \"==\")",
     "replace(target=S, pattern=0, replacement=2)",
+    "roll(X, 4) + roll(X, -13)",
+    "X * median(X[, 1]) + moment(X[, 2], labels, 3) + cov(X[, 1], X[, 2]) + mean(X[, 3], labels)",
+    "quantile(X[, 4], labels, seq(0, 1, 0.125)) + quantile(labels, 0.5) + contains(target=labels, pattern=3)",
+    "pnorm(target=X, sd=2)",
     "rand(rows=5, cols=1100, pdf=\"normal\", seed=5)",
 ];
 

@@ -110,10 +110,11 @@ fn a_result_that_does_not_fit_is_made_on_spark() {
 #[test]
 fn other_work_is_collected_if_it_fits_and_else_refused_with_its_size() {
     let cluster = hybrid(4_000_000);
-    let script = "X = rand(rows=50000, cols=20, seed=1)\nprint(median(X[, 1]) > 0)\nprint(sum(order(target=X)))";
+    let script =
+        "X = rand(rows=50000, cols=20, seed=1)\nprint(interQuartileMean(X[, 1]) > 0)\nprint(sum(order(target=X)))";
     let record = cluster.run(script);
     let failure = record.failure.unwrap();
-    assert_eq!((&*record.printed, &*cluster.statistic("collected for")), ("TRUE\n", "`median`"));
+    assert_eq!((&*record.printed, &*cluster.statistic("collected for")), ("TRUE\n", "`interQuartileMean`"));
     assert_eq!((failure.error.kind(), &script[failure.span.range()]), (ErrorKind::Memory, "order(target=X)"));
     assert!(failure.error.message().contains("50000 x 20 matrix of 8.0 MB"), "{}", failure.error);
 }

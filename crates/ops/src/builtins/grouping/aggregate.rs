@@ -60,6 +60,7 @@ fn fits(call: &Call, result: Shape) -> bool {
 
 fn steps(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
     let (target, statistic) = (call.shape(0)?, statistic(call)?);
+    let is_declined = std::cell::Cell::new(false);
     let pass = |step, args: &mut [Value], result| {
         let is_cut = |position: usize| position < 3 && args[position].matrix_shape().is_some();
         let map =
@@ -67,7 +68,8 @@ fn steps(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
         match parts.map(&map, args)?.and_then(|mut results| results.pop()) {
             Some(Value::Matrix(matrix)) => matrix.into_dense(call.pool),
             _ => {
-                bail!(Memory, "the means of the groups are too large for every part of a {target} matrix to have them")
+                is_declined.set(true);
+                bail!(Unsupported, "the place cannot run a pass of `aggregate`")
             }
         }
     };
@@ -76,7 +78,11 @@ fn steps(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
         let last =
             pass(AggregateStep::LastGroup, &mut [Value::Unset, groups.clone()], Yield::Matrix(Shape::new(1, 1)))?;
         group::group_count(last.cells()[0] as usize)
-    })?;
+    });
+    if is_declined.get() {
+        return Ok(None);
+    }
+    let count = count?;
     if !fits(call, Shape::new(count, target.cols)) {
         return Ok(None);
     }
@@ -86,7 +92,7 @@ fn steps(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
             [cells.clone(), groups.clone(), weights.clone(), means.cloned().map_or(Value::Unset, Value::from)];
         pass(AggregateStep::Fold { fold, count }, &mut args, Yield::Groups(Shape::new(count, cols)))
     });
-    Ok(Some(one(result?)))
+    (!is_declined.get()).then(|| result.map(one)).transpose()
 }
 
 /// Its arguments are the target, the groups, the weights and the means, as far as it needs them.

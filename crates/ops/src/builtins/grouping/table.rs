@@ -105,7 +105,8 @@ fn steps(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
     let (shape, counts_rows) = match shape {
         Some(shape) if has_positions && is_known_to_count(call.pool, &entries[0]) => (shape, true),
         given => {
-            let found = pass(TableStep::Survey, entries.clone(), Yield::Matrix(Shape::new(1, 3)))?;
+            let step = if given.is_some() { TableStep::Counting } else { TableStep::Survey };
+            let found = pass(step, entries.clone(), Yield::Matrix(Shape::new(1, 3)))?;
             let Some([Value::Matrix(found)]) = found.as_deref() else { return Ok(None) };
             let ([rows, cols], counts_rows) = ([0, 1].map(|at| found.get(0, at) as usize), found.get(0, 2) == 0.0);
             // A one-hot encoding keeps a row for each entry.
@@ -147,6 +148,8 @@ fn is_known_to_count(pool: &Pool, value: &Value) -> bool {
 pub enum TableStep {
     /// The rows and columns that the entries need, and 0 if the row indices count the entries.
     Survey,
+    /// The same with zeros for the sizes, which a site may not want to tell.
+    Counting,
     /// The part's term of a table of this shape.
     Term(Shape),
     /// The same, in a form that is added in place.
@@ -161,10 +164,11 @@ impl TableStep {
             with_entries(pool, entries, |rows, cols, weights| group::table(pool, rows, cols, weights, Some(shape)))
         };
         match self {
-            Self::Survey => {
+            Self::Survey | Self::Counting => {
                 let first = part.start * Kernel::matrix(&entries[0])?.cols();
                 let (needed, counts) =
                     with_entries(pool, entries, |rows, cols, weights| group::survey_table(rows, cols, weights, first))?;
+                let needed = if matches!(self, Self::Survey) { needed } else { Shape::new(0, 0) };
                 let found = Dense::from_rows(&[[needed.rows as f64, needed.cols as f64, (!counts).into()]]);
                 Summary::of(pool, Aggregate::Max, Over::Columns, &found.into()).map(Piece::Summary)
             }

@@ -7,6 +7,7 @@ pub mod windows;
 use ferrodml_kernels::neural::{self, Pooling};
 use smallvec::smallvec;
 
+use crate::split::Map;
 use crate::{Builtin, Declaration, Effects, Facts, Param, Results, Signature, Size, one};
 
 const CONVOLUTION: &[Param] = &required(["X", "F", "input_shape", "filter_shape", "stride", "padding"]);
@@ -46,7 +47,8 @@ pub const BUILTINS: &[Declaration] = &[
              output image has K channels of height `(H + 2 * ph - R) %/% sh + 1`, and its width follows alike.",
         )
         .named_after(2)
-        .ignoring(&[("bias", Some("it adds nothing: `bias_add(conv2d(...), b)` adds a bias"))]),
+        .ignoring(&[("bias", Some("it adds nothing: `bias_add(conv2d(...), b)` adds a bias"))])
+.splitting(windows::split),
         effects: Effects::pure,
         facts: |args| one_image_per_row(&args[0]),
         run: |call| Ok(one(windows::convolution(call)?.forward(call.pool, call.matrix(0)?, call.matrix(1)?)?)),
@@ -58,7 +60,8 @@ pub const BUILTINS: &[Declaration] = &[
             FILTER_GRADIENT,
             "The gradient of the filters of `conv2d`, summed over the batch, from the gradient `dout` of its result.",
         )
-        .named_after(2),
+        .named_after(2)
+        .splitting(windows::split),
         effects: Effects::pure,
         facts: |_| one(Facts::matrix(Size::Unknown, Size::Unknown)),
         run: |call| Ok(one(windows::convolution(call)?.backward_filter(call.pool, call.matrix(0)?, call.matrix(1)?)?)),
@@ -70,7 +73,8 @@ pub const BUILTINS: &[Declaration] = &[
             DATA_GRADIENT,
             "The gradient of the images of `conv2d`, from its filters and the gradient `dout` of its result.",
         )
-        .named_after(2),
+        .named_after(2)
+        .splitting(windows::split),
         effects: Effects::pure,
         facts: |args| one_image_per_row(&args[1]),
         run: |call| Ok(one(windows::convolution(call)?.backward_data(call.pool, call.matrix(0)?, call.matrix(1)?)?)),
@@ -83,7 +87,8 @@ pub const BUILTINS: &[Declaration] = &[
             "The maximum of each window of `pool_size=[R,S]` in each channel, with the layout of `conv2d`. NaN wins. \
              The padding is ignored, and a window of nothing else gives the most negative finite double.",
         )
-        .named_after(1),
+        .named_after(1)
+        .splitting(windows::split),
         effects: Effects::pure,
         facts: |args| one_image_per_row(&args[0]),
         run: |call| windows::pool(call, Pooling::Max),
@@ -91,7 +96,8 @@ pub const BUILTINS: &[Declaration] = &[
     Declaration {
         id: Builtin::AvgPool,
         signature: Signature::new("avg_pool", POOLING, "As `max_pool`, but the mean. The padding counts as zeros.")
-            .named_after(1),
+            .named_after(1)
+        .splitting(windows::split),
         effects: Effects::pure,
         facts: |args| one_image_per_row(&args[0]),
         run: |call| windows::pool(call, Pooling::Average),
@@ -104,7 +110,8 @@ pub const BUILTINS: &[Declaration] = &[
             "The gradient of the images of `max_pool`. Each cell of `dout` is added at the first maximum of its \
              window, in row order.",
         )
-        .named_after(2),
+        .named_after(2)
+        .splitting(windows::split),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| windows::pool_backward(call, Pooling::Max),
@@ -116,7 +123,8 @@ pub const BUILTINS: &[Declaration] = &[
             POOLING_GRADIENT,
             "The gradient of the images of `avg_pool`. Each cell of `dout` is shared equally over its window.",
         )
-        .named_after(2),
+        .named_after(2)
+        .splitting(windows::split),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| windows::pool_backward(call, Pooling::Average),
@@ -128,7 +136,8 @@ pub const BUILTINS: &[Declaration] = &[
             BIAS,
             "Adds one value to each channel of the images in the rows of `X`. `b` is a column whose length divides \
              `ncol(X)`.",
-        ),
+        )
+        .splitting(|call| Map::of_call(call, |position| position == 0)),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| {
@@ -138,7 +147,7 @@ pub const BUILTINS: &[Declaration] = &[
     },
     Declaration {
         id: Builtin::BiasMultiply,
-        signature: Signature::new("bias_multiply", BIAS, "As `bias_add`, but multiplies."),
+        signature: Signature::new("bias_multiply", BIAS, "As `bias_add`, but multiplies.").splitting(|call| Map::of_call(call, |position| position == 0)),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| {

@@ -1,10 +1,13 @@
 //! Reading the geometry of convolution and pooling from a call.
 
-use ferrodml_error::{Result, bail, error};
-use ferrodml_kernels::MAX_EXTENT;
-use ferrodml_kernels::neural::{self, Axis, Convolution, Geometry, Pooling};
+use std::sync::Arc;
 
-use crate::{Call, Results, Value, one};
+use ferrodml_error::{Result, bail, error};
+use ferrodml_kernels::neural::{self, Axis, Convolution, Geometry, Pooling};
+use ferrodml_kernels::{MAX_EXTENT, Shape};
+
+use crate::split::{Kernel, Map, Split, Yield};
+use crate::{Builtin, Call, Outline, Results, Value, one};
 
 pub fn convolution(call: &Call) -> Result<Convolution> {
     let [filters, _, height, width] = sizes(call, 3, ["K", "C", "R", "S"])?;
@@ -24,6 +27,42 @@ pub(super) fn pool(call: &Call, pooling: Pooling) -> Result<Results> {
 pub(super) fn pool_backward(call: &Call, pooling: Pooling) -> Result<Results> {
     let geometry = pooling_geometry(call, true)?;
     Ok(one(neural::pool_backward(call.pool, pooling, &geometry, call.matrix(0)?, call.matrix(1)?)?))
+}
+
+/// Some images give their own results, or a term of the gradient of the filters.
+pub(super) fn split(call: &Call) -> Result<Option<Split>> {
+    let rows = |shape| Yield::Rows(Outline::dense(shape));
+    let (geometry, cut, result): (_, &[usize], _) = match call.builtin {
+        Builtin::MaxPool | Builtin::AvgPool => {
+            let geometry = pooling_geometry(call, false)?;
+            (geometry, &[0], rows(geometry.output_shape(geometry.channels)))
+        }
+        Builtin::MaxPoolBackward | Builtin::AvgPoolBackward => {
+            let geometry = pooling_geometry(call, true)?;
+            (geometry, &[0, 1], rows(geometry.input_shape()))
+        }
+        builtin => {
+            let [filters, _, height, width] = sizes(call, 3, ["K", "C", "R", "S"])?;
+            let geometry = geometry(call, 2, [height, width])?;
+            match builtin {
+                Builtin::Conv2d => (geometry, &[0], rows(geometry.output_shape(filters))),
+                Builtin::Conv2dBackwardData => (geometry, &[1], rows(geometry.input_shape())),
+                _ => (geometry, &[0, 1], Yield::Sum(Outline::dense(Shape::new(filters, geometry.patch())))),
+            }
+        }
+    };
+    let map = Map::new(Kernel::Images(call.builtin), call.args, |position| cut.contains(&position), vec![result]);
+    Ok(map.filter(|map| map.rows == geometry.images).map(Split::Map))
+}
+
+/// Sets the first number of `input_shape`.
+pub(crate) fn set_image_count(builtin: Builtin, args: &mut [Value], count: usize) {
+    let position = if matches!(builtin, Builtin::MaxPool | Builtin::AvgPool) { 1 } else { 2 };
+    if let Some(Value::List(shape)) = args.get_mut(position)
+        && let Some(images) = Arc::make_mut(shape).items.first_mut()
+    {
+        *images = Value::Int(count as i64);
+    }
 }
 
 /// From `first` on, the arguments are the input's shape, the window's, the stride and the padding.

@@ -1,6 +1,7 @@
 //! Data-parallel training with a parameter server.
 
 mod shares;
+mod sites;
 mod training;
 
 use std::sync::Arc;
@@ -8,8 +9,10 @@ use std::sync::Arc;
 use ferrodml_error::{Result, bail};
 
 use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Type, Value, one};
-use shares::Scheme;
-use training::{Exchange, Training, Validation};
+use shares::{Scheme, Share};
+pub use sites::SHUFFLE_ROWS;
+use sites::Size;
+use training::{Exchange, Training, Validation, Worker};
 
 const PARAMS: &[Param] = &[
     Param::required("model"),
@@ -51,10 +54,16 @@ pub const BUILTINS: &[Declaration] = &[Declaration {
          or `nbatches` with `NBATCHES`; until then it updates its own copy. With `utype=\"BSP\"` the workers' gradients \
          are summed and applied once. `SBP` is the same, but `num_backup_workers` take turns to miss a round. `ASP` \
          applies them one by one, in the order of the workers. `modelAvg` averages the workers' models instead. \
-         `val(model, hyperparams, val_features, val_labels)` is called after each epoch. Only `mode=\"LOCAL\"` is \
-         supported, in which `he` is refused and `checkpointing`, `runtime_balancing` and `weighting` have no effect.",
+         `val(model, hyperparams, val_features, val_labels)` is called after each epoch. `checkpointing` has no effect, and \
+         `he` and `mode=\"REMOTE_SPARK\"` are refused. If `features` is federated by rows, each shard is one worker, \
+         whose rows stay at its site. `scheme` is then `KEEP_DATA_ON_WORKER`, `SHUFFLE`, `REPLICATE_TO_MAX`, \
+         `SUBSAMPLE_TO_MIN` or `BALANCE_TO_AVG`. `runtime_balancing` gives all sites as many batches in an epoch as \
+         the mean shard has (`NONE`, `CYCLE_AVG`), the least (`CYCLE_MIN`, `BASELINE`) or the largest (`CYCLE_MAX`); \
+         a site goes on where it stopped, and `SCALE_BATCH` scales its batches instead. `weighting` weights each site \
+         by its rows.",
     )
-    .named_after(0),
+    .named_after(0)
+    .taking_handles(|args| args[1].federation().is_some()),
     effects: |_| Effects::ALL,
     facts: |_| one(Facts::of_type(Type::LIST)),
     run,
@@ -72,41 +81,68 @@ fn at(name: &str) -> usize {
 }
 
 fn run(call: &mut Call) -> Result<Results> {
-    refuse_other_machines(call)?;
-    let (features, labels) = (call.matrix(at("features"))?, call.matrix(at("labels"))?);
-    if features.rows() != labels.rows() {
-        bail!(Shape, "`paramserv` has {} rows of `features`, but {} of `labels`", features.rows(), labels.rows());
+    let is_federated = is_federated(call)?;
+    let (rows, labels) = (call.shape(at("features"))?.rows, call.shape(at("labels"))?.rows);
+    if rows != labels {
+        bail!(Shape, "`paramserv` has {rows} rows of `features`, but {labels} of `labels`");
     }
-    let workers = call.optional(at("k"), positive)?.unwrap_or_else(rayon::current_num_threads).min(features.rows());
-    let seed = call.optional(at("seed"), Call::int)?.filter(|&seed| seed != -1);
-    let scheme = call.choice(at("scheme"), Scheme::NAMES)?;
-    let shares = scheme.deal(call.pool, features.rows(), workers, || seed.unwrap_or_else(|| call.host.fresh_seed()))?;
+    let data = ["features", "labels"].map(|name| call.args[at(name)].clone());
+    let given_seed = call.optional(at("seed"), Call::int)?.filter(|&seed| seed != -1);
+    let seed = || given_seed.unwrap_or_else(|| call.host.fresh_seed());
+    let (batch_rows, scheme) = (positive(call, at("batchsize"))?, at("scheme"));
+    let team = if is_federated {
+        balanced(call, call.choice(scheme, sites::Scheme::NAMES)?.deal(call.host, &data, seed)?, batch_rows)?
+    } else {
+        let workers = call.optional(at("k"), positive)?.unwrap_or_else(rayon::current_num_threads).min(rows);
+        let shares = call.choice(scheme, Scheme::NAMES)?.deal(call.pool, &data, workers, seed)?;
+        shares.into_iter().map(|share| Worker::of(share, batch_rows)).collect()
+    };
     let (nbatches, frequency) = (positive(call, at("nbatches"))?, at("freq"));
     let training = Training {
         host: call.host,
-        features,
-        labels,
         gradient: call.text(at("upd"))?,
         update: call.text(at("agg"))?,
         hyperparams: call.optional(at("hyperparams"), Call::list)?.map_or_else(Arc::default, Arc::clone),
-        batch_rows: positive(call, at("batchsize"))?,
         batches_per_round: call.choice(frequency, &[("BATCH", 1), ("EPOCH", usize::MAX), ("NBATCHES", nbatches)])?,
-        exchange: exchange(call, shares.len())?,
+        exchange: exchange(call, team.len())?,
         averages_models: call.flag(at("modelAvg"))?,
         validation: call.optional(at("val"), validation)?,
     };
     let model = call.list(at("model"))?.clone();
-    Ok(one(Value::List(training.run(model, &shares, call.size(at("epochs"))?)?)))
+    Ok(one(Value::List(training.run(model, &team, call.size(at("epochs"))?)?)))
 }
 
-fn refuse_other_machines(call: &Call) -> Result<()> {
-    if !call.choice(at("mode"), &[("LOCAL", true), ("REMOTE_SPARK", false), ("FEDERATED", false)])? {
-        bail!(Unsupported, "`mode={:?}` of `paramserv` is not supported: only \"LOCAL\" is", call.text(at("mode"))?);
-    }
+fn is_federated(call: &Call) -> Result<bool> {
+    let modes = [("LOCAL", Some(false)), ("FEDERATED", Some(true)), ("REMOTE_SPARK", None)];
+    let Some(is_asked) = call.choice(at("mode"), &modes)? else {
+        bail!(Unsupported, "`mode=\"REMOTE_SPARK\"` of `paramserv` is not supported: use \"LOCAL\" or \"FEDERATED\"");
+    };
     if call.flag(at("he"))? {
         bail!(Unsupported, "`he` of `paramserv`, homomorphic encryption between federated sites, is not supported");
     }
-    Ok(())
+    Ok(is_asked || call.args[at("features")].federation().is_some())
+}
+
+/// The sites as workers, which all take equally many batches in an epoch.
+fn balanced(call: &Call, shares: Vec<Share>, batch_rows: usize) -> Result<Vec<Worker>> {
+    let ways = [
+        ("NONE", Some(Size::Mean)),
+        ("CYCLE_AVG", Some(Size::Mean)),
+        ("SCALE_BATCH", None),
+        ("CYCLE_MIN", Some(Size::Least)),
+        ("BASELINE", Some(Size::Least)),
+        ("CYCLE_MAX", Some(Size::Most)),
+    ];
+    let way = call.optional(at("runtime_balancing"), |call, own| call.choice(own, &ways))?.unwrap_or(Some(Size::Mean));
+    let count = way.unwrap_or(Size::Mean).among(shares.iter().map(|share| share.len)).div_ceil(batch_rows);
+    let is_weighted = call.optional(at("weighting"), Call::flag)?.unwrap_or(false);
+    let mean_rows = shares.iter().map(Share::stored_rows).sum::<usize>() as f64 / shares.len() as f64;
+    let worker = |share: Share| {
+        let weight = if is_weighted { share.stored_rows() as f64 / mean_rows } else { 1.0 };
+        let batch_rows = if way.is_some() { batch_rows } else { share.len.div_ceil(count) };
+        Worker { weight, batches_per_epoch: count, ..Worker::of(share, batch_rows) }
+    };
+    Ok(shares.into_iter().map(worker).collect())
 }
 
 fn positive(call: &Call, position: usize) -> Result<usize> {
@@ -131,6 +167,7 @@ fn exchange(call: &Call, workers: usize) -> Result<Exchange> {
 }
 
 fn validation<'a>(call: &'a Call, position: usize) -> Result<Validation<'a>> {
-    let (features, labels) = (call.matrix(at("val_features"))?, call.matrix(at("val_labels"))?);
+    let table = |name| call.shape(at(name)).map(|_| &call.args[at(name)]);
+    let (features, labels) = (table("val_features")?, table("val_labels")?);
     Ok(Validation { function: call.text(position)?, features, labels })
 }

@@ -3,10 +3,11 @@
 //! In a round all workers compute in parallel, and then the server takes their results in the order of the workers.
 //! No task ever waits for another, so there may be more workers than threads, and every run gives the same model.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ferrodml_error::{Result, bail};
-use ferrodml_kernels::{BinaryOp, Matrix, Pool};
+use ferrodml_kernels::{BinaryOp, Pool};
 use rayon::prelude::*;
 
 use super::shares::Share;
@@ -24,18 +25,32 @@ pub enum Exchange {
 
 pub struct Validation<'a> {
     pub function: &'a str,
-    pub features: &'a Matrix,
-    pub labels: &'a Matrix,
+    pub features: &'a Value,
+    pub labels: &'a Value,
+}
+
+pub struct Worker {
+    pub share: Share,
+    /// Those of one pass over its share.
+    pub batches: Vec<Range<usize>>,
+    /// An epoch goes on where the last has stopped, and from the last batch to the first.
+    pub batches_per_epoch: usize,
+    /// The factor on what it sends.
+    pub weight: f64,
+}
+
+impl Worker {
+    pub fn of(share: Share, batch_rows: usize) -> Self {
+        let batches = share.batches(batch_rows);
+        Self { share, batches_per_epoch: batches.len(), batches, weight: 1.0 }
+    }
 }
 
 pub struct Training<'a> {
     pub host: &'a dyn Host,
-    pub features: &'a Matrix,
-    pub labels: &'a Matrix,
     pub gradient: &'a str,
     pub update: &'a str,
     pub hyperparams: Arc<List>,
-    pub batch_rows: usize,
     pub batches_per_round: usize,
     pub exchange: Exchange,
     /// Whether workers send their models, and not their gradients.
@@ -44,17 +59,17 @@ pub struct Training<'a> {
 }
 
 impl Training<'_> {
-    pub fn run(&self, mut model: Model, shares: &[Share], epochs: usize) -> Result<Model> {
-        let Some(longest) = shares.first() else { return Ok(model) };
-        let round_rows = self.batch_rows.saturating_mul(self.batches_per_round).min(longest.len);
+    pub fn run(&self, mut model: Model, team: &[Worker], epochs: usize) -> Result<Model> {
+        let Some(longest) = team.iter().map(|worker| worker.batches_per_epoch).max() else { return Ok(model) };
         let absent = if let Exchange::Together { absent } = self.exchange { absent } else { 0 };
-        let mut copies = vec![model.clone(); shares.len()];
+        let mut copies = vec![model.clone(); team.len()];
         for epoch in 0..epochs {
-            for (round, start) in (0..longest.len).step_by(round_rows).enumerate() {
-                let takes_part =
-                    |&worker: &usize| start < shares[worker].len && (worker + epoch + round) % shares.len() >= absent;
-                let workers: Vec<usize> = (0..shares.len()).filter(takes_part).collect();
-                let work = |&worker: &usize| self.work(copies[worker].clone(), &shares[worker], start, round_rows);
+            for (round, start) in (0..longest).step_by(self.batches_per_round).enumerate() {
+                let takes_part = |&worker: &usize| {
+                    start < team[worker].batches_per_epoch && (worker + epoch + round) % team.len() >= absent
+                };
+                let workers: Vec<usize> = (0..team.len()).filter(takes_part).collect();
+                let work = |&worker: &usize| self.work(copies[worker].clone(), &team[worker], epoch, start);
                 // Gathered before any error is looked at, so that the same one is reported in every run.
                 let sent: Vec<Result<Model>> = workers.par_iter().map(work).collect();
                 let sent = sent.into_iter().collect::<Result<Vec<_>>>()?;
@@ -64,7 +79,7 @@ impl Training<'_> {
                         copies[worker] = model.clone();
                     }
                 } else {
-                    model = self.merged(model, sent)?;
+                    model = self.merged(model, sent, workers.iter().map(|&worker| team[worker].weight).sum())?;
                     copies.fill(model.clone());
                 }
             }
@@ -72,45 +87,43 @@ impl Training<'_> {
                 self.call(
                     function,
                     model.clone(),
-                    [("val_features", features.clone().into()), ("val_labels", labels.clone().into())],
+                    [("val_features", features.clone()), ("val_labels", labels.clone())],
                 )?;
             }
         }
         Ok(model)
     }
 
-    /// What a worker sends for up to `rows` of its share from `start` on.
-    fn work(&self, mut model: Model, share: &Share, start: usize, rows: usize) -> Result<Model> {
-        let (pool, end) = (self.host.pool(), share.len.min(start + rows));
+    /// What a worker sends for one round of its batches, from `start` on.
+    fn work(&self, mut model: Model, worker: &Worker, epoch: usize, start: usize) -> Result<Model> {
+        let (pool, end) =
+            (self.host.pool(), worker.batches_per_epoch.min(start.saturating_add(self.batches_per_round)));
         let mut total: Option<Model> = None;
-        for first in (start..end).step_by(self.batch_rows) {
-            let part = first..end.min(first + self.batch_rows);
-            let batch = |data| share.batch(pool, data, part.clone()).map(Value::from);
-            let data = [("features", batch(self.features)?), ("labels", batch(self.labels)?)];
+        for batch in start..end {
+            let rows = worker.batches[(epoch * worker.batches_per_epoch + batch) % worker.batches.len()].clone();
+            let [features, labels] = worker.share.batch(self.host, rows)?;
+            let data = [("features", features), ("labels", labels)];
             let gradients = only_list(self.gradient, self.call(self.gradient, model.clone(), data)?)?;
-            if part.end < end || self.averages_models {
+            if batch + 1 < end || self.averages_models {
                 model = self.updated(model, gradients.clone())?;
             }
             if !self.averages_models {
                 total = Some(if let Some(total) = total { sum(pool, total, &gradients)? } else { gradients });
             }
         }
-        Ok(total.unwrap_or(model))
+        scaled(pool, total.unwrap_or(model), BinaryOp::Multiply, worker.weight)
     }
 
     /// The model after the server has taken what all workers sent.
-    fn merged(&self, model: Model, sent: Vec<Model>) -> Result<Model> {
-        let (pool, count) = (self.host.pool(), sent.len());
-        let mut sent = sent.into_iter();
+    fn merged(&self, model: Model, sent: Vec<Model>, total_weight: f64) -> Result<Model> {
+        let (pool, mut sent) = (self.host.pool(), sent.into_iter());
         let Some(first) = sent.next() else { return Ok(model) };
-        let mut total = sent.try_fold(first, |total, list| sum(pool, total, &list))?;
-        if !self.averages_models {
-            return self.updated(model, total);
+        let total = sent.try_fold(first, |total, list| sum(pool, total, &list))?;
+        if self.averages_models {
+            scaled(pool, total, BinaryOp::Divide, total_weight)
+        } else {
+            self.updated(model, total)
         }
-        for item in &mut *Arc::make_mut(&mut total).items {
-            *item = arithmetic::binary(pool, BinaryOp::Divide, item, &Value::from(count as f64))?;
-        }
-        Ok(total)
     }
 
     fn updated(&self, model: Model, gradients: Model) -> Result<Model> {
@@ -130,6 +143,15 @@ fn only_list(function: &str, results: List) -> Result<Model> {
         [other] => bail!(Type, "`{function}` must give `paramserv` a list, but gave {}", other.describe()),
         all => bail!(Type, "`{function}` must give `paramserv` one list, but has {} results", all.len()),
     }
+}
+
+fn scaled(pool: &Pool, mut model: Model, op: BinaryOp, factor: f64) -> Result<Model> {
+    if factor != 1.0 {
+        for item in &mut *Arc::make_mut(&mut model).items {
+            *item = arithmetic::binary(pool, op, item, &factor.into())?;
+        }
+    }
+    Ok(model)
 }
 
 fn sum(pool: &Pool, mut total: Model, more: &List) -> Result<Model> {
@@ -205,25 +227,23 @@ mod tests {
     /// One epoch over the rows 1, 2, 3 and so on, a row to a batch, on one thread.
     fn trained(rows: usize, workers: usize, change: impl FnOnce(&mut Training)) -> f64 {
         let host = Script(Pool::for_tests(), Settings::default());
-        let data =
+        let data: Value =
             Dense::from_vec(&host.0, Shape::new(rows, 1), (1..=rows).map(|row| row as f64).collect()).unwrap().into();
         let mut training = Training {
             host: &host,
-            features: &data,
-            labels: &data,
             gradient: "gradient",
             update: "update",
             hyperparams: Arc::default(),
-            batch_rows: 1,
             batches_per_round: 1,
             exchange: Exchange::Together { absent: 0 },
             averages_models: false,
             validation: None,
         };
         change(&mut training);
-        let shares = Scheme::Contiguous.deal(&host.0, rows, workers, || 0).unwrap();
+        let shares = Scheme::Contiguous.deal(&host.0, &[data.clone(), data], workers, || 0).unwrap();
+        let team: Vec<_> = shares.into_iter().map(|share| Worker::of(share, 1)).collect();
         let thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
-        number(&Value::List(thread.install(|| training.run(list_of(0.0).into(), &shares, 1)).unwrap()))
+        number(&Value::List(thread.install(|| training.run(list_of(0.0).into(), &team, 1)).unwrap()))
     }
 
     #[test]

@@ -72,7 +72,7 @@ impl Parts for Stream<'_> {
             Move::Reshape(shape) if args[0].sparse_nonzeros().is_none() => {
                 layout::reshape(self, &args[0], shape).map(Some)
             }
-            Move::Reshape(_) | Move::Transpose => Ok(None),
+            Move::Reshape(_) | Move::Transpose | Move::Reverse => Ok(None),
         }
     }
 

@@ -7,11 +7,11 @@ use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use ferrodml_error::{Result, error};
 use ferrodml_kernels::interrupt::{self, Signals};
-use ferrodml_runtime::STACK_BYTES;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::{Error, ErrorKind, Result, lock};
+use crate::{STACK_BYTES, lock};
 
 const WAKING_INTERVAL: Duration = Duration::from_millis(20);
 /// An allocator keeps some megabytes for each thread that has made buffers, which no pool can count.
@@ -25,7 +25,7 @@ thread_local! {
 
 /// Each run under way has a team to itself. In a shared one, a thread that waits for part of its own run would take
 /// up another run, and the first could neither end nor be cancelled before the second.
-pub(crate) struct Threads {
+pub struct Threads {
     count: Option<usize>,
     most: usize,
     idle: Mutex<Vec<Team>>,
@@ -45,7 +45,7 @@ impl Threads {
     /// Waits for a team to do `work`, and meanwhile asks `is_cancelled` at short intervals.
     pub fn run<T: Send>(
         &self,
-        work: impl FnOnce() -> Result<T> + Send,
+        work: impl FnOnce() -> T + Send,
         mut is_cancelled: Option<&mut dyn FnMut() -> bool>,
     ) -> Result<T> {
         let team = self.idle_team().map_or_else(|| self.new_team(), Ok)?;
@@ -84,7 +84,7 @@ impl Threads {
         let shared = signals.clone();
         match builder.start_handler(move |_| interrupt::listen_to(shared.clone())).build() {
             Ok(pool) => Ok(Team { pool: Some(pool), process: std::process::id(), signals }),
-            Err(cause) => Err(Error::new(ErrorKind::Limit, format!("cannot start the threads: {cause}"))),
+            Err(cause) => Err(error!(Limit, "cannot start the threads: {cause}")),
         }
     }
 }
@@ -105,10 +105,10 @@ impl Drop for Team {
 }
 
 /// Gives a panic of `work` as an error.
-pub(crate) fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let work = || interrupt::cancellable(work).map_err(Error::plain)?;
+pub fn contained<T>(work: impl FnOnce() -> T) -> Result<T> {
+    let work = || interrupt::cancellable(work);
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error::new(ErrorKind::Internal, format!("internal error: {}", text.unwrap_or("a panic"))))
+        Err(error!(Internal, "internal error: {}", text.unwrap_or("a panic")))
     })
 }

@@ -1,5 +1,7 @@
 //! Statistics of a column, and the trace.
 
+mod surveys;
+
 use ferrodml_error::{Result, bail};
 use ferrodml_kernels::statistics::Sample;
 use ferrodml_kernels::{Dense, aggregate, reshape};
@@ -30,7 +32,7 @@ pub const BUILTINS: &[Declaration] = &[
             &[Param::required("x"), Param::required("w")],
             "The mean of the column `x` with the weights `w`: `sum(w * x) / sum(w)`.",
         )
-        .also(&["avg"]),
+        .also(&["avg"]).splitting(surveys::split),
         effects: Effects::pure,
         facts: double,
         run: |call| with_sample(call, Some(1), |sample| Ok(sample.mean())),
@@ -43,7 +45,7 @@ pub const BUILTINS: &[Declaration] = &[
             "The central moment of order `k` of the column `x`, called as `moment(x, k)` or with weights as \
              `moment(x, w, k)`. The divisor is the total weight. `k` is 2, 3 or 4, or 0 for the mean.",
         )
-        .also(&["centralMoment"]),
+        .also(&["centralMoment"]).splitting(surveys::split),
         effects: Effects::pure,
         facts: double,
         run: |call| {
@@ -62,7 +64,8 @@ pub const BUILTINS: &[Declaration] = &[
             &[Param::required("x"), Param::required("y"), Param::optional("w")],
             "The covariance of two columns. The divisor is the number of rows, or the sum of the weights `w`, less 1. \
              So weights count rows, and must add up to more than 1. A single row gives 0.",
-        ),
+        )
+.splitting(surveys::split),
         effects: Effects::pure,
         facts: double,
         run: |call| with_sample(call, Some(2), |sample| sample.covariance(call.column(1)?.cells())),
@@ -76,7 +79,8 @@ pub const BUILTINS: &[Declaration] = &[
              or as `quantile(x, w, p)` with whole weights that repeat their values. For a scalar `p` with a whole \
              `p * W`, it is averaged with the next value (R's type 2). A matrix `p` gives a matrix of its shape, and \
              is never averaged (type 1). With NaN in `x`, or no rows, it is NaN.",
-        ),
+        )
+.splitting(surveys::split),
         effects: Effects::pure,
         facts: |args| one(quantile_facts(&args[if args[2].is_given() { 2 } else { 1 }])),
         run: |call| {
@@ -90,7 +94,8 @@ pub const BUILTINS: &[Declaration] = &[
             "median",
             WEIGHTED,
             "The `quantile` at 0.5 of a column, which may have whole weights.",
-        ),
+        )
+.splitting(surveys::split),
         effects: Effects::pure,
         facts: double,
         run: |call| with_sample(call, Some(1), |sample| sample.quantile(call.pool, 0.5)),
