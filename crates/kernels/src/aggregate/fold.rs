@@ -114,6 +114,11 @@ vectorized! {
 #[inline(always)]
 fn fold_plainly(op: BinaryOp, lanes: &mut [f64], cells: &[f64]) {
     for run in cells.chunks(lanes.len()) {
-        overwrite_all(lanes, run.iter(), |lane, &x| op.apply(lane, x));
+        overwrite_all(
+            lanes,
+            run.iter(),
+            #[inline(always)]
+            |lane, &x| op.apply(lane, x),
+        );
     }
 }
