@@ -7,7 +7,7 @@ use ferrodml_error::{Result, bail, error};
 use ferrodml_frames::json::Json;
 use ferrodml_io::{Context, DEEPEST_LIST, Data, DataType, Format, Overflow, Pick, ReadOptions, WriteOptions};
 use ferrodml_kernels::{Pool, Shape, Share};
-use ferrodml_ops::{Builtin, Call, Cells, Host, List, Results, Value, compression, one};
+use ferrodml_ops::{Builtin, Call, Cells, Home, Host, List, Results, Value, compression, one};
 
 /// The pool does not count a smaller value, so a handle on it would free nothing.
 const LEAST_HELD_BYTES: usize = 32 << 10;
@@ -141,6 +141,7 @@ fn to_value(data: Data, host: &dyn Host) -> Result<Value> {
         Data::String(text) => text.into(),
         Data::Matrix(matrix) => matrix.into(),
         Data::Frame(frame) => Value::Frame(frame),
+        Data::DiskFrame(frame) => store.expect("only a store offers a disk").hold_disk_frame(frame),
         Data::Federated(data_type, shards) => host.federate(&shards, Cells::Files(data_type))?,
         Data::DiskMatrix(matrix) if matrix.is_resident() => {
             compression::kept(host, matrix.load_compressed(host.pool())?)?
@@ -180,6 +181,7 @@ fn to_data(value: &Value, pool: &Pool, depth: usize) -> Result<Data> {
             items: list.items.iter().map(|item| to_data(item, pool, depth + 1)).collect::<Result<_>>()?,
             names: list.names.clone(),
         },
+        Value::Held(held) if let Home::DiskFrame(frame) = held.nearest() => Data::DiskFrame(frame),
         Value::Held(held) => match held.in_blocks() {
             Some(on_disk) => Data::DiskMatrix(on_disk),
             None => to_data(&held.fetch(pool)?, pool, depth)?,

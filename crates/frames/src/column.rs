@@ -114,6 +114,11 @@ impl Column {
         self.chunks.iter().map(|(_, chunk)| chunk.raw())
     }
 
+    /// The number of cells in each of the [`Self::raw_runs`].
+    pub(crate) fn run_lens(&self) -> impl Iterator<Item = usize> {
+        self.chunks.iter().map(|(_, chunk)| chunk.len())
+    }
+
     /// Adds one of the [`Self::raw_runs`] of a column of this type.
     pub fn push_raw_run(&mut self, run: [Vec<u8>; 4]) -> Result<()> {
         self.push_chunk(Chunk::from_raw(self.kind, run).ok_or_else(|| error!(File, "stored cells are damaged"))?)

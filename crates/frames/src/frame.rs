@@ -52,6 +52,21 @@ impl Frame {
         self.names.splice(kept.., (kept..self.columns.len()).map(Self::default_name));
     }
 
+    /// The same columns with no rows.
+    pub fn head(&self) -> Self {
+        let empty = |column: &Column| {
+            let mut empty = Column::empty(column.pool(), column.kind());
+            empty.metadata = column.metadata.clone();
+            empty
+        };
+        Self { rows: 0, names: self.names.clone(), columns: self.columns.iter().map(empty).collect() }
+    }
+
+    /// The memory that the cells would take if none were shared.
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(Column::bytes).sum()
+    }
+
     pub fn shape(&self) -> Shape {
         Shape::new(self.rows, self.cols())
     }

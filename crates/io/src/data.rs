@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferrodml_frames::{Column, Frame};
+use ferrodml_frames::{DiskFrame, Frame};
 use ferrodml_kernels::disk::DiskMatrix;
 use ferrodml_kernels::{Matrix, Shape};
 
@@ -21,6 +21,7 @@ pub enum Data {
     Matrix(Matrix),
     DiskMatrix(Arc<DiskMatrix>),
     Frame(Arc<Frame>),
+    DiskFrame(Arc<DiskFrame>),
     /// A matrix or frame whose cells are at sites.
     Federated(DataType, Vec<Shard>),
     /// A named list has one name for each item.
@@ -30,16 +31,12 @@ pub enum Data {
     },
 }
 
-pub fn frame_bytes(frame: &Frame) -> usize {
-    frame.columns().iter().map(Column::bytes).sum()
-}
-
 impl Data {
     pub(crate) fn data_type(&self) -> DataType {
         match self {
             Self::Int(_) | Self::Double(_) | Self::Bool(_) | Self::String(_) => DataType::Scalar,
             Self::Matrix(_) | Self::DiskMatrix(_) => DataType::Matrix,
-            Self::Frame(_) => DataType::Frame,
+            Self::Frame(_) | Self::DiskFrame(_) => DataType::Frame,
             Self::Federated(data_type, _) => *data_type,
             Self::List { .. } => DataType::List,
         }
@@ -57,9 +54,9 @@ impl Data {
     pub(crate) fn bytes(&self) -> usize {
         match self {
             Self::Int(_) | Self::Double(_) | Self::Bool(_) | Self::String(_) => 0,
-            Self::DiskMatrix(_) | Self::Federated(..) => 0,
+            Self::DiskMatrix(_) | Self::DiskFrame(_) | Self::Federated(..) => 0,
             Self::Matrix(matrix) => matrix.shape().bytes(matrix.sparse_nonzeros()),
-            Self::Frame(frame) => frame_bytes(frame),
+            Self::Frame(frame) => frame.bytes(),
             Self::List { items, .. } => items.iter().map(Self::bytes).sum(),
         }
     }
@@ -71,6 +68,7 @@ impl Data {
             Self::Matrix(matrix) => Some(matrix.shape()),
             Self::DiskMatrix(matrix) => Some(matrix.shape()),
             Self::Frame(frame) => Some(frame.shape()),
+            Self::DiskFrame(frame) => Some(frame.shape()),
             Self::Federated(_, shards) => Some(crate::extent(shards)),
             Self::List { items, .. } => Some(Shape::new(items.len(), 1)),
         }

@@ -1,14 +1,15 @@
 //! The format `text`: a line with row, column and value for each cell that is not zero.
 
 use ferrodml_error::{Error, Result, bail, error};
-use ferrodml_frames::{Cell, Column, ColumnBuilder, Frame};
+use ferrodml_frames::{Cell, Column, ColumnBuilder};
 use ferrodml_kernels::Shape;
 use ferrodml_kernels::number_text::write_double;
 
 use crate::collect::{Cells, Claim, Table};
 use crate::fault::{not_utf8, shown};
+use crate::frame_view::FrameView;
 use crate::input::Source;
-use crate::output::{NUMBER_BYTES, Output, row_bytes, visit_stored};
+use crate::output::{NUMBER_BYTES, Output, visit_stored};
 use crate::text::{self, Chunk, Chunks, is_blank, position, trim, write_count};
 use crate::view::View;
 use crate::{Context, Data, Format, ReadOptions, column_metadata};
@@ -125,7 +126,7 @@ fn write_position(text: &mut String, row: usize, col: usize) {
     }
 }
 
-pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Frame> {
+pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
     let (shape, pool) = (options.required_shape(Format::Text)?, context.pool);
     Table::check_room(pool, shape)?;
     let mut table = Table::of_width(pool, shape.cols, options)?;
@@ -177,18 +178,29 @@ fn arrange(cells: Column, rows: &[u32], len: usize) -> Result<Column> {
     Column::from_cells(cells.pool(), cells.kind(), sources.into_iter().map(cell))
 }
 
-pub fn write_frame(frame: &Frame, out: &mut Output) -> Result<()> {
-    let has_no_line = |column: &Column| column.cells().all(|cell| is_left_out(cell, column));
+pub fn write_frame(view: FrameView, out: &mut Output) -> Result<()> {
+    let (frame, pool) = (view.head(), out.context.pool);
+    let has_no_line = |column: &Column, rows| column.cells_in(rows).all(|cell| is_left_out(cell, column));
+    let is_blank = || -> Result<bool> {
+        for job in out.cut(view.shape().rows, view.row_bytes()) {
+            let (frame, rows) = view.rows(pool, job?.0)?;
+            if !frame.columns().iter().all(|column| has_no_line(column, rows.clone())) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    };
     // SystemDS refuses an empty file, so a frame with no cell to write says that it has no metadata.
-    if column_metadata::is_in(frame) || frame.columns().iter().all(has_no_line) {
+    if column_metadata::is_in(frame) || is_blank()? {
         for (col, column) in (1..).zip(frame.columns()) {
             let replacement = column_metadata::replacement(&column.metadata);
             check_one_line(replacement)?;
             out.put(format!("-1 {col} {}\n-2 {col} {replacement}\n", column_metadata::distinct(&column.metadata)))?;
         }
     }
-    out.put_pieces(frame.rows(), row_bytes(frame) + frame.cols() * POSITION_BYTES, |rows| {
-        let mut columns: Vec<_> = frame.columns().iter().map(|column| column.cells_in(rows.clone())).collect();
+    out.put_pieces(view.shape().rows, view.row_bytes() + frame.cols() * POSITION_BYTES, |rows| {
+        let (frame, own) = view.rows(pool, rows.clone())?;
+        let mut columns: Vec<_> = frame.columns().iter().map(|column| column.cells_in(own.clone())).collect();
         let mut text = String::new();
         for row in rows {
             for (col, cell) in columns.iter_mut().filter_map(Iterator::next).enumerate() {

@@ -15,6 +15,7 @@ mod fault;
 mod federated;
 mod fingerprint;
 mod folder;
+mod frame_view;
 mod hdf5;
 mod ijv;
 mod input;

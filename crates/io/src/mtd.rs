@@ -1,6 +1,7 @@
 //! The `.mtd` file, which describes the data beside it in JSON.
 
 use ferrodml_error::{Result, bail};
+use ferrodml_frames::Frame;
 use ferrodml_frames::json::Json;
 use ferrodml_kernels::Shape;
 
@@ -33,13 +34,20 @@ pub fn describe(data: &Data, format: Format, options: &WriteOptions, context: Co
         Data::Bool(_) => ("value_type", quoted(ValueType::Boolean)),
         Data::String(_) => ("value_type", quoted(ValueType::String)),
         Data::List { .. } => ("value_type", quoted(ValueType::Unknown)),
-        Data::Frame(frame) => (
-            "schema",
-            quoted(frame.columns().iter().flat_map(|column| [column.kind().name(), ","]).collect::<String>()),
-        ),
+        Data::Frame(frame) => schema_of(frame),
+        Data::DiskFrame(frame) => schema_of(frame.head()),
     };
     let nonzeros = data.matrix().map(|matrix| matrix.count_nonzeros(context)).transpose()?;
     Ok(Some(text_of(data.data_type(), content, data.shape(), nonzeros, format, options)))
+}
+
+fn schema_of(frame: &Frame) -> (&'static str, String) {
+    ("schema", quoted(frame.columns().iter().flat_map(|column| [column.kind().name(), ","]).collect::<String>()))
+}
+
+/// As [`describe`], for a frame of `rows` rows that is elsewhere.
+pub fn describe_frame(head: &Frame, rows: usize, format: Format, options: &WriteOptions) -> String {
+    text_of(DataType::Frame, schema_of(head), Some(Shape::new(rows, head.cols())), None, format, options)
 }
 
 /// As [`describe`], for a matrix that is elsewhere.

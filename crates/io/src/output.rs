@@ -4,14 +4,12 @@ use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 
 use ferrodml_error::Result;
-use ferrodml_frames::Frame;
 use ferrodml_kernels::{Matrix, Reservation};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use rayon::prelude::*;
 
 use crate::Context;
-use crate::data::frame_bytes;
 use crate::fault::from_io;
 use crate::progress::Progress;
 use crate::view::View;
@@ -142,11 +140,6 @@ impl Output<'_> {
             })
         })
     }
-}
-
-/// About what a row takes when it is written.
-pub fn row_bytes(frame: &Frame) -> usize {
-    frame.cols() * NUMBER_BYTES + frame_bytes(frame) / frame.rows().max(1)
 }
 
 /// Enough tasks to keep the threads busy.

@@ -1,4 +1,4 @@
-//! A matrix that many processes read or write at once: a range of bytes for each reader, a part file for each writer.
+//! A matrix or frame that many processes read or write at once: a range of bytes for each reader, a part file for each writer.
 //!
 //! A reader copies its bytes to a temporary file, wherever they come from, and parses that as any other file.
 
@@ -6,14 +6,18 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytes;
 use ferrodml_error::{Result, bail};
+use ferrodml_frames::Frame;
 use ferrodml_kernels::{Matrix, Shape};
 use ferrodml_system::FileAt;
 
+pub use crate::column_metadata::is_in as has_metadata;
 use crate::fault::{counted, from_io};
 pub use crate::folder::{is_part, order_of_parts, refuse_table_log};
+use crate::frame_view::FrameView;
 use crate::input::{Input, Source, text_of};
 use crate::output::Output;
 use crate::progress::Progress;
@@ -30,7 +34,7 @@ fn has_parts(format: &Format) -> bool {
     matches!(format, Format::Csv | Format::Parquet | Format::Binary)
 }
 
-/// The options of a read with those of its `.mtd` file, if it gives a matrix in a format that is read in splits.
+/// The options of a read with those of its `.mtd` file, if it is of a kind and a format that are read in splits.
 pub fn settle(path: &Path, given: &ReadOptions, mtd: Option<&[u8]>) -> Result<Option<ReadOptions>> {
     let mut text = String::new();
     DecodeReaderBytes::new(mtd.unwrap_or_default()).read_to_string(&mut text).map_err(from_io)?;
@@ -41,7 +45,12 @@ pub fn settle(path: &Path, given: &ReadOptions, mtd: Option<&[u8]>) -> Result<Op
     }
     // Only the first split of a csv file has the names.
     let is_split = options.format == Some(Format::Parquet) || options.format.is_some() && options.columns.is_none();
-    Ok((is_split && options.data_type.is_none_or(|own| own == DataType::Matrix)).then_some(options))
+    let fits = match options.data_type {
+        None | Some(DataType::Matrix) => true,
+        Some(DataType::Frame) => options.format == Some(Format::Csv),
+        Some(_) => false,
+    };
+    Ok((is_split && fits).then_some(options))
 }
 
 /// The shape of what the splits gave, which must be the declared one.
@@ -83,7 +92,17 @@ impl Split<'_> {
             let picks = names.map(|names| names.iter().map(|name| Pick::Name(name.to_string())).collect());
             options.columns = picks.or(options.columns.take());
         }
+        if options.data_type == Some(DataType::Frame) && options.cols.is_none() {
+            options.cols =
+                Some(csv::read_frame(self.copied_start()?, options, context)?.shape().map_or(0, |shape| shape.cols));
+        }
         if options.header == Some(true) { self.first_line() } else { Ok(Vec::new()) }
+    }
+
+    fn copied_start(&self) -> Result<Source> {
+        let mut copy = tempfile::tempfile().map_err(from_io)?;
+        copy.write_all(&self.first_line()?).and_then(|()| copy.rewind()).map_err(from_io)?;
+        Source::file(copy, "line".as_ref(), None)
     }
 
     /// Its start, if it is very long.
@@ -108,18 +127,45 @@ impl Split<'_> {
         if options.format == Some(Format::Parquet) {
             return self.with_holes(|input, fetch| parquet::read_groups(input, &self.range, fetch, options, context));
         }
+        match self.read_lines(options, context, csv::read_rows)? {
+            Some(Data::Matrix(rows)) => Ok(rows),
+            Some(_) => unreachable!("without an overflow, a matrix is read into memory"),
+            None => Matrix::zeros(context.pool, Shape::new(0, 0)),
+        }
+    }
+
+    /// For csv. A split that ends within a quoted cell fails. So if none fails, each has started at a row.
+    pub fn read_frame(&self, options: &ReadOptions, context: Context) -> Result<Arc<Frame>> {
+        match self
+            .read_lines(options, context, |source, options, _, context| csv::read_frame(source, options, context))?
+        {
+            Some(Data::Frame(rows)) => Ok(rows),
+            Some(_) => unreachable!("without an overflow, a frame is read into memory"),
+            None => Frame::new(0, Vec::new()).map(Arc::new),
+        }
+    }
+
+    /// `read` is told whether further lines follow.
+    fn read_lines(
+        &self,
+        options: &ReadOptions,
+        context: Context,
+        read: impl FnOnce(Source, &ReadOptions, bool, Context) -> Result<Data>,
+    ) -> Result<Option<Data>> {
         let (lines, mut copy) = (self.lines()?, tempfile::tempfile().map_err(from_io)?);
         if lines.is_empty() {
-            return Matrix::zeros(context.pool, Shape::new(0, 0));
+            return Ok(None);
         }
         self.copy(lines.clone(), &copy, 0).and_then(|()| copy.rewind().map_err(from_io))?;
         let header = Some(options.header == Some(true) && lines.start == 0 && self.first_line()? == self.header);
         let options = ReadOptions { header, rows: None, ..options.clone() };
-        match csv::read_rows(self.source(copy)?, &options, lines.end < self.len, context) {
-            Ok(Data::Matrix(rows)) => Ok(rows),
-            Ok(_) => unreachable!("without an overflow, a matrix is read into memory"),
-            Err(error) if lines.start == 0 => Err(error),
-            Err(error) => Err(error.within(format_args!("counting from byte {}", lines.start + 1))),
+        let origin = format!("counting from byte {}", lines.start + 1);
+        let warn = |message: &str| {
+            (context.warn)(&if lines.start == 0 { message.into() } else { format!("{origin}: {message}") })
+        };
+        match read(self.source(copy)?, &options, lines.end < self.len, Context { warn: &warn, ..context }) {
+            Err(error) if lines.start > 0 => Err(error.within(&origin)),
+            outcome => outcome.map(Some),
         }
     }
 
@@ -193,6 +239,20 @@ pub fn write(rows: &Matrix, top: usize, options: &WriteOptions, context: Context
         Some(Format::Parquet) => parquet::write_matrix(rows, out),
         _ => csv::write_matrix(rows, &options, out),
     })
+}
+
+/// As [`write`], for csv and parquet.
+pub fn write_frame(rows: &Frame, top: usize, options: &WriteOptions, context: Context, file: &mut File) -> Result<()> {
+    let (rows, options) =
+        (FrameView::Memory(rows), WriteOptions { header: options.header && top == 0, ..options.clone() });
+    Output::fill(file, false, context, &Progress::new(None, None), |out| match options.format {
+        Some(Format::Parquet) => parquet::write_frame(rows, out),
+        _ => csv::write_frame(rows, &options, out),
+    })
+}
+
+pub fn describe_frame(head: &Frame, rows: usize, options: &WriteOptions) -> String {
+    mtd::describe_frame(head, rows, options.format.unwrap_or(Format::Csv), options)
 }
 
 /// The text of the `.mtd` file.

@@ -1,10 +1,8 @@
 //! Reading a value: finding what the file is, and handing it to the reader of its format.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use ferrodml_error::{ErrorKind, Result, bail, error};
-use ferrodml_frames::Frame;
 use ferrodml_kernels::Shape;
 
 use crate::input::Source;
@@ -47,7 +45,7 @@ pub(crate) fn read_nested(path: &Path, given: &ReadOptions, mut context: Context
         let Snapshot { content, mtd, watch } = Snapshot::take(path, uses_mtd)?;
         let options = settled(given, path, mtd)?;
         // The collectors turn to the disk by themselves, but it may be a parser that finds the memory full.
-        let has_second_chance = options.data_type.is_none_or(|own| own == DataType::Matrix)
+        let has_second_chance = options.data_type.is_none_or(|own| matches!(own, DataType::Matrix | DataType::Frame))
             && context.overflow.is_some_and(|overflow| overflow.kept_bytes > 0)
             && !content.is_pipe();
         let outcome = read_content(content, path, &options, context, depth);
@@ -99,12 +97,12 @@ fn read_content(content: Content, path: &Path, options: &ReadOptions, context: C
         }
         DataType::Frame => {
             let format = choose_format(&mut source, path, options)?;
-            match read_frame(source, format, options, context) {
-                Err(error) if error.kind() == ErrorKind::Memory => Err(error.with_help(
-                    "a frame is read whole, so raise `--memory`; only a matrix can be larger than the memory",
-                )),
-                frame => frame.map(|frame| Data::Frame(Arc::new(frame))),
-            }
+            read_frame(source, format, options, context).map_err(|error| match (error.kind(), format) {
+                (ErrorKind::Memory, Format::Text | Format::Binary) => {
+                    error.with_help("raise `--memory`; only in csv and parquet can a frame be larger than the memory")
+                }
+                _ => error,
+            })
         }
     };
     if watched.stamps() != stamps {
@@ -163,7 +161,7 @@ fn read_matrix(source: Source, format: Format, options: &ReadOptions, context: C
     Ok(matrix)
 }
 
-fn read_frame(source: Source, format: Format, options: &ReadOptions, context: Context) -> Result<Frame> {
+fn read_frame(source: Source, format: Format, options: &ReadOptions, context: Context) -> Result<Data> {
     let frame = match format {
         Format::Csv => csv::read_frame(source, options, context)?,
         Format::Text => ijv::read_frame(source, options, context)?,
@@ -174,6 +172,6 @@ fn read_frame(source: Source, format: Format, options: &ReadOptions, context: Co
             format.refuse_frame()?
         }
     };
-    options.check_shape(frame.shape())?;
+    frame.shape().map(|shape| options.check_shape(shape)).transpose()?;
     Ok(frame)
 }

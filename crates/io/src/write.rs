@@ -5,9 +5,10 @@ use std::io::Write;
 use std::path::Path;
 
 use ferrodml_error::{Result, bail};
-use ferrodml_frames::{Frame, convert};
+use ferrodml_frames::convert;
 
 use crate::fault::from_io;
+use crate::frame_view::FrameView;
 use crate::output::Output;
 use crate::progress::Progress;
 use crate::store::{Staging, Target, with_mtd_ending};
@@ -51,6 +52,7 @@ impl Writer<'_> {
     fn create(&self, data: &Data, name: &Path, path: &Path) -> Result<()> {
         let data = &match data {
             Data::Frame(frame) => Data::Frame(convert::for_storing(frame)?.into()),
+            Data::DiskFrame(frame) => Data::DiskFrame(frame.for_storing(self.context.pool)?.into()),
             other => other.clone(),
         };
         if let Data::List { items, names } = data {
@@ -74,7 +76,8 @@ impl Writer<'_> {
         let put = |out: &mut Output| match data {
             Data::Matrix(matrix) => self.encode_matrix(View::Memory(matrix), out),
             Data::DiskMatrix(matrix) => self.encode_matrix(View::Disk(matrix), out),
-            Data::Frame(frame) => self.encode_frame(frame, out),
+            Data::Frame(frame) => self.encode_frame(FrameView::Memory(frame), out),
+            Data::DiskFrame(frame) => self.encode_frame(FrameView::Disk(frame), out),
             Data::Federated(data_type, shards) => federated::write(*data_type, shards, out),
             Data::List { .. } => bail!(File, "a list is stored as a folder, which a pipe or device cannot take"),
             Data::Int(int) => out.put(int.to_string()),
@@ -100,7 +103,7 @@ impl Writer<'_> {
         }
     }
 
-    fn encode_frame(&self, frame: &Frame, out: &mut Output) -> Result<()> {
+    fn encode_frame(&self, frame: FrameView, out: &mut Output) -> Result<()> {
         match self.format {
             Format::Csv => csv::write_frame(frame, self.options, out),
             Format::Text => ijv::write_frame(frame, out),

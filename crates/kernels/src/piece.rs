@@ -5,6 +5,7 @@ use ferrodml_error::Result;
 use crate::aggregate::Summary;
 use crate::cellwise::{self, Operand};
 use crate::group::GroupSummary;
+use crate::sort::FewValues;
 use crate::{BinaryOp, Matrix, Pool, reshape};
 
 #[derive(Clone, Debug)]
@@ -15,6 +16,7 @@ pub enum Piece {
     Addend(Matrix),
     Summary(Summary),
     Groups(GroupSummary),
+    Few(FewValues),
 }
 
 impl Piece {
@@ -37,6 +39,10 @@ impl Piece {
                 summary.merge(&later);
                 Self::Groups(summary)
             }
+            (Self::Few(mut values), Self::Few(later)) => {
+                values.merge(later);
+                Self::Few(values)
+            }
             _ => unreachable!("the pieces of one result are of one kind"),
         })
     }
@@ -47,6 +53,7 @@ impl Piece {
             Self::Rows(matrix) | Self::Addend(matrix) => Ok(matrix),
             Self::Summary(summary) => Ok(summary.finish(pool)?.into()),
             Self::Groups(summary) => Ok(summary.finish(pool)?.into()),
+            Self::Few(values) => Ok(values.finish(pool)?.into()),
         }
     }
 }

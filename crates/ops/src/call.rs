@@ -99,6 +99,11 @@ impl<'a> Call<'a> {
         self.matrix(position)?.to_dense(self.pool)
     }
 
+    /// As [`Self::dense`], for a small matrix that may be behind a handle.
+    pub fn fetched(&self, position: usize) -> Result<Dense> {
+        self.shape(position).and_then(|_| crate::split::dense_of(self.host, self.args[position].clone()))
+    }
+
     /// A matrix of one column.
     pub fn column(&self, position: usize) -> Result<Dense> {
         let shape = self.matrix(position)?.shape();

@@ -1,4 +1,4 @@
-//! Values as bytes: for the cache and its keys, for spilled frames, and between Spark's processes.
+//! Values as bytes: for the cache and its keys, and between Spark's processes.
 //!
 //! Only the build that wrote them reads them.
 
@@ -9,7 +9,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use ferrodml_error::{Error, Result, bail, error};
 use ferrodml_frames::{Column, ColumnType, Frame, Metadata};
 use ferrodml_kernels::compressed::{self, Compressed, Plan, Segment};
-use ferrodml_kernels::disk::{DiskMatrix, DiskWriter, Extent, Scratch};
+use ferrodml_kernels::disk::{DiskMatrix, DiskWriter};
 use ferrodml_kernels::{Dense, Matrix, Pool, Shape, Share, Sparse, reshape};
 
 use crate::{Home, List, Store, Value};
@@ -64,48 +64,6 @@ pub fn read_table(input: &mut Take<impl Read>, pool: &Pool) -> Result<Value> {
         tag::SPARSE => decoder.sparse().map(Value::from),
         tag::FRAME => decoder.frame().map(Value::from),
         _ => Err(damaged()),
-    }
-}
-
-/// A value in the temporary file.
-#[derive(Debug)]
-pub struct Spilled(Vec<Extent>);
-
-impl Spilled {
-    /// For a value without handles it takes nothing from a pool, so the pool may call it while it makes room.
-    pub(crate) fn write(scratch: &Scratch, value: &Value) -> Result<Self> {
-        struct Sink<'a>(&'a Scratch, Vec<Extent>);
-        impl Write for Sink<'_> {
-            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                self.1.push(self.0.store(&[bytes]).map_err(io::Error::other)?);
-                Ok(bytes.len())
-            }
-
-            fn flush(&mut self) -> io::Result<()> {
-                Ok(())
-            }
-        }
-        let mut out = io::BufWriter::with_capacity(1 << 16, Sink(scratch, Vec::new()));
-        write(value, &Pool::new(0), &mut out)?;
-        Ok(Self(out.into_inner().map_err(|cause| from_io(cause.into_error()))?.1))
-    }
-
-    pub(crate) fn bytes(&self) -> usize {
-        self.0.iter().map(Extent::bytes).sum()
-    }
-
-    pub(crate) fn read(&self, pool: &Pool) -> Result<Value> {
-        struct Source<'a>(&'a [Extent], usize);
-        impl Read for Source<'_> {
-            fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-                let Self([extent, later @ ..], offset) = *self else { return Ok(0) };
-                let len = out.len().min(extent.bytes() - offset);
-                extent.read(offset, &mut out[..len]).map_err(io::Error::other)?;
-                *self = if offset + len == extent.bytes() { Self(later, 0) } else { Self(self.0, offset + len) };
-                Ok(len)
-            }
-        }
-        read(&mut io::BufReader::new(Source(&self.0, 0)).take(self.bytes() as u64), pool, None)
     }
 }
 

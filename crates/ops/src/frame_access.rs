@@ -12,13 +12,13 @@ use crate::{Value, suggest};
 
 /// `F[rows, cols]`. Columns may also be given as a name or a list of names.
 pub fn get(frame: &Frame, rows: Selection, cols: Selection) -> Result<Value> {
-    let rows = resolve_rows(frame, rows)?;
+    let rows = resolve_rows(frame.rows(), rows)?;
     Ok(select::part(frame, rows, &resolve_columns(frame, cols)?)?.into())
 }
 
 /// `F[rows, cols] = value`, in place if nothing else holds the frame.
 pub fn set(mut frame: Arc<Frame>, rows: Selection, cols: Selection, value: Value) -> Result<Value> {
-    let rows = resolve_rows(&frame, rows)?;
+    let rows = resolve_rows(frame.rows(), rows)?;
     let cols = resolve_columns(&frame, cols)?;
     let shape = Shape::new(rows.len(), cols.len());
     match (&value, cell_of(&value)) {
@@ -36,8 +36,8 @@ pub fn set(mut frame: Arc<Frame>, rows: Selection, cols: Selection, value: Value
     Ok(Value::Frame(frame))
 }
 
-pub fn resolve_rows(frame: &Frame, rows: Selection) -> Result<Range<usize>> {
-    resolve(rows, frame.rows(), Axis::Rows).map_err(|error| match rows {
+pub fn resolve_rows(count: usize, rows: Selection) -> Result<Range<usize>> {
+    resolve(rows, count, Axis::Rows).map_err(|error| match rows {
         Selection::One(Value::String(name)) => error.with_help(format!("`F[, {name:?}]` selects a column by name")),
         _ => error,
     })

@@ -7,13 +7,12 @@ use std::sync::Arc;
 
 use ferrodml_error::Result;
 use ferrodml_formats::{Privacy, Shard};
-use ferrodml_frames::Frame;
+use ferrodml_frames::{DiskFrame, Frame};
 use ferrodml_kernels::Pool;
 use ferrodml_kernels::compressed::Compressed;
 use ferrodml_kernels::disk::{DiskMatrix, DiskWriter, Scratch};
 
 use crate::Value;
-use crate::codec::Spilled;
 
 #[derive(Clone, Debug)]
 pub enum Home {
@@ -22,12 +21,11 @@ pub enum Home {
     Compressed(Compressed),
     /// Any of its rows can be read alone.
     Disk(Arc<DiskMatrix>),
-    /// A frame on disk, which is read whole.
-    Spilled(Arc<Spilled>),
+    DiskFrame(Arc<DiskFrame>),
     Remote(Arc<dyn Remote>),
 }
 
-/// A matrix in a cluster or on a device, or a matrix or frame at federated sites.
+/// A matrix on a device, or a matrix or frame in a cluster or at federated sites.
 pub trait Remote: Any + Debug + Send + Sync {
     /// The matrix, in memory.
     fn fetch(&self, pool: &Pool) -> Result<Value>;
@@ -37,6 +35,11 @@ pub trait Remote: Any + Debug + Send + Sync {
 
     /// About the seconds of [`Self::fetch`].
     fn fetch_time(&self) -> f64;
+
+    /// The names and types of a frame's columns, with no rows.
+    fn head(&self) -> Option<Arc<Frame>> {
+        self.federation()?.head
+    }
 
     /// Nothing unless it is at federated sites.
     fn federation(&self) -> Option<Federation> {
@@ -81,18 +84,19 @@ impl Home {
                 Self::Disk(writer.finish()?.into())
             }
             Value::Matrix(matrix) => Self::Disk(DiskMatrix::write(scratch, matrix)?.into()),
-            frame => Self::Spilled(Spilled::write(scratch, frame)?.into()),
+            Value::Frame(frame) => Self::DiskFrame(DiskFrame::write(scratch, frame)?.into()),
+            _ => unreachable!("only matrices and frames are held"),
         })
     }
 
     /// What the value takes there.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Memory(Value::Frame(frame)) => frame.columns().iter().map(|column| column.bytes()).sum(),
+            Self::Memory(Value::Frame(frame)) => frame.bytes(),
             Self::Memory(matrix) => matrix.bytes(),
             Self::Compressed(matrix) => matrix.bytes(),
             Self::Disk(matrix) => matrix.bytes(),
-            Self::Spilled(spilled) => spilled.bytes(),
+            Self::DiskFrame(frame) => frame.bytes(),
             Self::Remote(remote) => remote.bytes(),
         }
     }
@@ -104,7 +108,7 @@ impl Home {
             Self::Disk(matrix) if matrix.is_compressed() => {
                 disk_time(matrix.bytes()) + decompression_time(matrix.shape().bytes(matrix.sparse_nonzeros()))
             }
-            Self::Disk(_) | Self::Spilled(_) => disk_time(self.bytes()),
+            Self::Disk(_) | Self::DiskFrame(_) => disk_time(self.bytes()),
             Self::Remote(remote) => remote.fetch_time(),
         }
     }
@@ -114,7 +118,7 @@ impl Home {
             Self::Memory(value) => Ok(value.clone()),
             Self::Compressed(matrix) => matrix.decompress(pool).map(Value::from),
             Self::Disk(matrix) => Ok(matrix.read(pool, 0..matrix.shape().rows)?.into()),
-            Self::Spilled(spilled) => spilled.read(pool),
+            Self::DiskFrame(frame) => frame.load(pool).map(Value::from),
             Self::Remote(remote) => remote.fetch(pool),
         }
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use ferrodml_error::Result;
+use ferrodml_frames::DiskFrame;
 use ferrodml_kernels::compressed::{self, Compressed};
 use ferrodml_kernels::disk::{DiskMatrix, Scratch};
 use ferrodml_kernels::{Pool, Reclaim, Shape, Share};
@@ -65,6 +66,10 @@ impl Store {
     /// As [`Self::hold_at`], for a frame.
     pub fn hold_frame_at(&self, shape: Shape, home: Home) -> Value {
         Value::Held(self.register(Held::new(Type::FRAME, Outline::dense(shape), home)))
+    }
+
+    pub fn hold_disk_frame(&self, frame: Arc<DiskFrame>) -> Value {
+        self.hold_frame_at(frame.shape(), Home::DiskFrame(frame))
     }
 
     pub fn hold_on_disk(&self, matrix: DiskMatrix) -> Value {

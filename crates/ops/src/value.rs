@@ -104,6 +104,20 @@ impl Value {
         }
     }
 
+    /// Of a frame, wherever it is: one with its names and types, and perhaps no rows.
+    pub fn head(&self) -> Option<Arc<Frame>> {
+        match self {
+            Self::Frame(frame) => Some(frame.clone()),
+            Self::Held(held) => match held.nearest() {
+                Home::Memory(value) => value.head(),
+                Home::DiskFrame(frame) => Some(frame.head().clone().into()),
+                Home::Remote(remote) => remote.head(),
+                Home::Compressed(_) | Home::Disk(_) => None,
+            },
+            _ => None,
+        }
+    }
+
     /// Nothing unless it is federated. It may have been fetched.
     pub fn federation(&self) -> Option<Federation> {
         if let Self::Held(held) = self { held.sites()?.federation() } else { None }

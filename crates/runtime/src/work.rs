@@ -11,7 +11,9 @@ use ferrodml_kernels::{BinaryOp, Matrix, Piece, Shape};
 use ferrodml_ops::indexing::{self, Axis};
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::split::{Map, Move, Split, run_block};
-use ferrodml_ops::{Builtin, Call, Effects, Facts, Host, Maker, Results, Type, Value, arithmetic, one, text};
+use ferrodml_ops::{
+    Builtin, Call, Effects, Facts, Host, Maker, Results, Type, Value, arithmetic, frame_access, one, text,
+};
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +70,11 @@ impl Work<'_> {
         Ok(match *self {
             Self::Primitive(primitive) => primitive.split(args)?,
             Self::Block(program) => Map::of_block(program, args).map(Split::Map),
+            Self::Index { axes, .. } if let Some((head, shape)) = args[0].head().zip(args[0].shape()) => {
+                let (rows, cols) = axes.selections(&references(&args[1..]));
+                let rows = frame_access::resolve_rows(shape.rows, rows)?;
+                Some(Split::Move(Move::FramePart(rows, frame_access::resolve_columns(&head, cols)?)))
+            }
             Self::Index { .. } => self.part(args)?.map(|(rows, cols)| Split::of_slice(rows, cols, args)),
             Self::Assign(_) => {
                 let (Some((rows, cols)), [.., content]) = (self.part(args)?, &*args) else { return Ok(None) };

@@ -8,6 +8,7 @@
 mod cluster;
 mod executor;
 mod files;
+mod frame;
 mod graph;
 mod layout;
 mod matrix;

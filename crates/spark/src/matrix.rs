@@ -45,6 +45,14 @@ impl Blocks {
     }
 }
 
+impl Session {
+    /// Which of `count` blocks, of `bytes` in all, are collected together.
+    pub fn waves(&self, count: usize, bytes: usize) -> Layout {
+        let wave_bytes = Share::AT_EASE.of(self.budget).min(self.block_bytes());
+        Layout::even(count, (wave_bytes / bytes.div_ceil(count).max(1)).max(1))
+    }
+}
+
 /// What keeps a variable's matrix cached on Spark: as it was made, and in the layouts of matrices that it has met.
 pub struct Resident {
     pub session: Arc<Session>,
@@ -85,8 +93,7 @@ impl Resident {
     fn collect(&self, pool: &Pool, blocks: &Blocks) -> Result<Matrix> {
         let (session, count, bytes) = (&self.session, blocks.layout.count(), blocks.bytes());
         drop(pool.reserve::<u8>(bytes)?);
-        let wave_bytes = (Share::AT_EASE.of(session.budget)).min(session.block_bytes());
-        let waves = Layout::even(count, (wave_bytes / bytes.div_ceil(count).max(1)).max(1));
+        let waves = session.waves(count, bytes);
         let deliver = |pool: &Pool, take: &mut dyn FnMut(&Matrix)| {
             session.deliver(vec![blocks.output.clone()], &blocks.layout, waves.blocks(), &|| Ok(()), |bytes| {
                 Parcel::decode(pool, &bytes).map(|parcel| take(parcel.items[0].matrix()))

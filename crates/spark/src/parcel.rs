@@ -3,8 +3,10 @@
 use std::io::Read;
 
 use ferrodml_error::{Error, Result, error};
+use ferrodml_frames::Frame;
 use ferrodml_kernels::aggregate::Summary;
 use ferrodml_kernels::group::GroupSummary;
+use ferrodml_kernels::sort::FewValues;
 use ferrodml_kernels::{Matrix, Piece, Pool};
 use ferrodml_ops::{Value, codec};
 use serde::Serialize;
@@ -36,6 +38,16 @@ impl Item {
         }
     }
 
+    pub fn frame(&self) -> &Frame {
+        let Self::Value(Value::Frame(frame)) = self else { unreachable!("the driver has planned for a frame") };
+        frame
+    }
+
+    pub fn raw(&self) -> &[u8] {
+        let Self::Bytes(bytes) = self else { unreachable!("the driver has planned for bytes") };
+        bytes
+    }
+
     pub fn into_value(self) -> Value {
         let Self::Value(value) = self else { unreachable!("the driver has planned for a value") };
         value
@@ -61,6 +73,7 @@ enum Head {
     Bytes(Vec<u8>),
     Summary(Summary),
     Groups(GroupSummary),
+    Few(FewValues),
 }
 
 impl Parcel {
@@ -78,7 +91,7 @@ impl Parcel {
             Item::Value(value) => bytes_with_items(value),
             Item::Partial(Piece::Rows(matrix) | Piece::Addend(matrix)) => Value::from(matrix.clone()).bytes(),
             Item::Partial(Piece::Groups(summary)) => summary.bytes(),
-            Item::Partial(Piece::Summary(_)) | Item::Bytes(_) => 0,
+            Item::Partial(Piece::Summary(_) | Piece::Few(_)) | Item::Bytes(_) => 0,
         };
         self.items.iter().map(bytes).sum()
     }
@@ -96,6 +109,7 @@ impl Parcel {
                 Item::Partial(Piece::Rows(matrix) | Piece::Addend(matrix)) => (Head::Addend, Some(matrix.into())),
                 Item::Partial(Piece::Summary(summary)) => (Head::Summary(summary), None),
                 Item::Partial(Piece::Groups(summary)) => (Head::Groups(summary), None),
+                Item::Partial(Piece::Few(values)) => (Head::Few(values), None),
                 Item::Bytes(bytes) => (Head::Bytes(bytes), None),
             };
             out.extend(to_bytes(&head));
@@ -117,6 +131,7 @@ impl Parcel {
                 Head::Addend => Item::Partial(Piece::Addend(value()?.matrix().clone())),
                 Head::Bytes(bytes) => Item::Bytes(bytes),
                 Head::Summary(summary) => Item::Partial(Piece::Summary(summary)),
+                Head::Few(values) => Item::Partial(Piece::Few(values)),
                 Head::Groups(summary) => Item::Partial(Piece::Groups(summary)),
             })
         };
@@ -125,7 +140,11 @@ impl Parcel {
 }
 
 fn bytes_with_items(value: &Value) -> usize {
-    if let Value::List(list) = value { list.items.iter().map(bytes_with_items).sum() } else { value.bytes() }
+    match value {
+        Value::List(list) => list.items.iter().map(bytes_with_items).sum(),
+        Value::Frame(frame) => frame.bytes(),
+        _ => value.bytes(),
+    }
 }
 
 pub fn to_bytes(value: &impl Serialize) -> Vec<u8> {

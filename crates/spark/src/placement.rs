@@ -3,11 +3,12 @@
 use ferrodml_error::{Result, error};
 use ferrodml_kernels::{Bytes, Share};
 use ferrodml_ops::primitive::Primitive;
-use ferrodml_ops::split::{Move, Split, matrices};
-use ferrodml_ops::{Builtin, Results, Value, disk_time};
+use ferrodml_ops::split::{Move, Split, matrices, spread};
+use ferrodml_ops::{Builtin, Results, Type, Value, disk_time};
 use ferrodml_runtime::places::{distinct, fetch_time};
 use ferrodml_runtime::{Quote, Request, Work};
 
+use crate::frame::ResidentFrame;
 use crate::matrix::{Resident, transfer_time};
 use crate::operators::Dispatch;
 use crate::session::LEAST_BLOCK_BYTES;
@@ -18,6 +19,18 @@ pub fn quote<'a>(spark: &'a Spark, request: &Request, args: &mut [Value]) -> Res
     match request.work {
         Work::Builtin { builtin: Builtin::Read, .. } => return Ok(Some(offer(spark, Quote::FIRST, files::read))),
         Work::Builtin { builtin: Builtin::Write, .. } => return Ok(Some(offer(spark, Quote::FIRST, files::write))),
+        _ if args.iter().any(|arg| ResidentFrame::of_remote(arg).is_some()) => {
+            let Some(split) = request.split(args)? else {
+                return allow_collecting(spark, request, args).map(|()| None);
+            };
+            return Ok(Some(offer(spark, Quote::FIRST, |spark, request, args| {
+                split.run(&Dispatch::new(spark, request)?, args)
+            })));
+        }
+        // A frame of the driver's stays there.
+        _ if args.first().is_some_and(|arg| arg.type_of() == Type::FRAME) => {
+            return allow_collecting(spark, request, args).map(|()| None);
+        }
         _ if !may_be_wanted(spark, request, args) => return Ok(None),
         _ => {}
     }
@@ -63,7 +76,7 @@ fn has_cells(matrix: &Value) -> bool {
 /// A matrix without cells has no blocks.
 fn has_blocks(split: &Split, args: &[Value]) -> bool {
     match split {
-        Split::FrameMap(_) | Split::Move(Move::Reverse) => false,
+        Split::FrameMap(_) => Resident::of_remote(&args[0]).is_some(),
         Split::Make(maker) => maker.shape().checked().is_ok_and(|shape| shape.cells() > 0),
         Split::Move(Move::Slice(rows, cols)) => !rows.is_empty() && !cols.is_empty(),
         Split::Move(Move::Stack) | Split::Map(_) => matrices(args).any(has_cells),
@@ -110,7 +123,8 @@ pub fn time(spark: &Spark, request: &Request, args: &[Value], result_bytes: usiz
 
 /// The work is going to run on the driver, which fetches its operands.
 fn allow_collecting(spark: &Spark, request: &Request, args: &[Value]) -> Result<()> {
-    let remote = || matrices(args).filter(|arg| Resident::of_remote(arg).is_some());
+    let is_remote = |arg: &&Value| Resident::of_remote(arg).is_some() || ResidentFrame::of_remote(arg).is_some();
+    let remote = || spread(args).iter().filter(is_remote);
     let Some(largest) = remote().max_by_key(|arg| arg.bytes()) else { return Ok(()) };
     let (work, bytes, budget) = (request.work, Bytes(largest.bytes()), Bytes(request.budget()));
     if bytes.0 > budget.0 {
@@ -120,7 +134,7 @@ fn allow_collecting(spark: &Spark, request: &Request, args: &[Value]) -> Result<
             largest.describe()
         );
         return Err(error.with_help(if work.is_builtin(Builtin::Write) {
-            "Spark writes matrices in the formats csv, parquet and binary"
+            "Spark writes matrices in the formats csv, parquet and binary, and frames in csv and parquet"
         } else {
             "raise the limit with `--memory`, or apply it to fewer rows at a time"
         }));

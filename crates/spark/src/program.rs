@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use ferrodml_kernels::cumulative::Running;
-use ferrodml_ops::Maker;
+use ferrodml_kernels::sort::Buckets;
 use ferrodml_ops::split::Map;
+use ferrodml_ops::{Builtin, Maker};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{Reading, Writing};
@@ -47,6 +48,12 @@ pub enum Op {
     },
     /// The same cells in this many columns.
     Reshape(usize),
+    /// The rows of the one block in its stream, which is this item, last first.
+    Reverse(usize),
+    /// Emits the rows of its argument, each to its bucket.
+    Distribute(Buckets),
+    /// The rows that have come to a bucket, of this many columns, in order.
+    Sort(Buckets, usize),
     /// Emits its argument in pieces, each to the block of `targets` that it belongs in.
     Scatter {
         targets: Layout,
@@ -70,11 +77,29 @@ pub enum Op {
     Scan(Running),
     /// The rows, columns and non-zeros of its argument, and whether it is stored sparse.
     Describe,
+    Frame(FrameOp),
     Read(Box<Reading>),
     /// Writes a part file, and gives its non-zeros.
     Write(Writing),
     /// Some of the rounds of the encoded `parfor`, on the variables in its argument.
     Rounds(Vec<u8>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum FrameOp {
+    /// Its results are a frame or matrix, and the encoded warnings.
+    Map(Builtin),
+    /// The encoded findings for this spec.
+    Survey(String),
+    /// Of the results of a map or a read: the warnings, and what [`Op::Describe`] gives. For a frame, its bytes stand
+    /// in place of the non-zeros, and its heading follows.
+    Describe,
+    /// These columns of the rows from `top` on, of the frame in this layout whose blocks are in its stream.
+    Part { layout: Layout, top: usize, cols: Vec<usize> },
+    /// The one block in its stream, with the names and types of its argument.
+    Recast,
+    /// In types that a file can keep.
+    ForStoring,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -89,11 +114,17 @@ pub enum Route {
 impl Op {
     /// Whether doing it again costs less than caching its result.
     pub fn is_cheap(&self) -> bool {
-        matches!(self, Self::Constant(_) | Self::Cut | Self::Make(Maker::Filled(..) | Maker::Sequence(_)))
+        matches!(
+            self,
+            Self::Constant(_)
+                | Self::Cut
+                | Self::Frame(FrameOp::Recast)
+                | Self::Make(Maker::Filled(..) | Maker::Sequence(_))
+        )
     }
 
     pub fn emits(&self) -> bool {
-        matches!(self, Self::Scatter { .. } | Self::Deliver(_))
+        matches!(self, Self::Scatter { .. } | Self::Distribute(_) | Self::Deliver(_))
             || matches!(self, Self::Read(reading) if reading.emits())
     }
 }

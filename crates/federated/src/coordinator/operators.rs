@@ -42,7 +42,7 @@ impl Dispatch<'_> {
             }
             work => match (work, request.split(args)?) {
                 (_, None) => None,
-                (Work::Builtin { builtin: Builtin::Cbind | Builtin::Append, .. }, Some(_)) => {
+                (Work::Builtin { builtin: Builtin::Cbind | Builtin::Append, .. }, Some(Split::Map(_))) => {
                     self.bind(Builtin::Cbind, spread(args))?
                 }
                 (Work::Primitive(Primitive::Product(transposed)), Some(_)) => self.product(transposed, args)?,

@@ -197,6 +197,7 @@ impl Parts for Dispatch<'_> {
             Move::Stack => self.bind(Builtin::Rbind, args),
             Move::Reshape(shape) => self.reshape(&args[0], shape),
             Move::Reverse => self.reverse(&args[0]),
+            Move::Sort(_) | Move::FramePart(..) | Move::StackFrames => Ok(None),
         }
     }
 
@@ -204,8 +205,12 @@ impl Parts for Dispatch<'_> {
         self.host().make(*maker)
     }
 
-    fn map_frame(&self, builtin: Builtin, args: &[Value]) -> Result<Option<Value>> {
-        let Some(strip) = strip_of(&args[0]) else { return Ok(None) };
+    fn shows_rows(&self) -> bool {
+        false
+    }
+
+    fn map_frame(&self, builtin: Builtin, args: &[Value], cut: &[usize]) -> Result<Option<Value>> {
+        let Some(strip) = strip_of(&args[0]).filter(|_| cut == [0]) else { return Ok(None) };
         let whole = |arg: &Value| Operand::whole(self.host().fetch(arg.clone())?);
         let others = args[1..].iter().map(whole).collect::<Result<Vec<_>>>()?;
         let result = match self.each_band(&strip, &Action::FrameMap(builtin), &others) {

@@ -126,6 +126,7 @@ impl Outcome {
         match piece {
             Piece::Rows(rows) => Self::Stays(rows.into(), mark),
             Piece::Addend(term) => Self::Leaves(Answer::Cells(term.into())),
+            Piece::Few(_) => unreachable!("a site runs no kernel that lists values"),
             Piece::Groups(summary) => Self::Leaves(Answer::Groups(summary)),
             Piece::Summary(mut summary) => {
                 summary.join_lanes();
@@ -151,6 +152,7 @@ impl fmt::Display for Step {
                 Kernel::Aggregate(_) => f.write_str("a statistic by groups"),
                 Kernel::Diagonal(_) => f.write_str("a sum of products"),
                 Kernel::Table(_) => f.write_str("a table"),
+                Kernel::Sort(_) | Kernel::Tree(_) => f.write_str("a step that looks at single rows"),
                 Kernel::Ranks(_) => f.write_str("counts for a quantile"),
             },
             Self::Other(Action::FrameMap(builtin)) => write!(f, "`{}`", builtin.signature.name),

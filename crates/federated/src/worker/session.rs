@@ -114,6 +114,7 @@ impl<'a> Session<'a> {
         let value = match served.read(data_type, context) {
             Ok(Data::Matrix(matrix)) => Value::Matrix(matrix),
             Ok(Data::Frame(frame)) => Value::Frame(frame),
+            Ok(Data::DiskFrame(frame)) => self.store.hold_disk_frame(frame),
             Ok(Data::DiskMatrix(matrix)) => self.store.hold_on_disk(std::sync::Arc::unwrap_or_clone(matrix)),
             Ok(_) => unreachable!("a matrix or frame was asked for"),
             Err(error) if privacy == Privacy::Public => return Err(error),

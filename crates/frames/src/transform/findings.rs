@@ -57,24 +57,43 @@ impl Findings {
         })
     }
 
-    /// The metadata frame for all `parts` together. `head` has the names and types of the columns.
-    pub fn metadata(pool: &Pool, head: &Frame, spec: &Spec, parts: &[Vec<Self>]) -> Result<Frame> {
-        let columns = head.each_column(|col, column| {
-            let (plan, parts) = (spec.plan(col), || parts.iter().filter_map(move |part| part.get(col)));
+    /// About its memory.
+    pub fn bytes(&self) -> usize {
+        let entry = |(text, _): &(String, usize)| text.len() + 2 * size_of::<(String, usize)>();
+        self.categories.iter().chain(&self.words).map(entry).sum::<usize>() + size_of_val(&self.numbers[..])
+    }
+
+    /// Those of all `parts` together, for each of `cols` columns.
+    pub fn merged(pool: &Pool, cols: usize, parts: &[Vec<Self>]) -> Result<Vec<Self>> {
+        let of_column = |col| {
+            let parts = || parts.iter().filter_map(move |part| part.get(col));
             let merged = |of: fn(&Self) -> &Vec<(String, usize)>| {
                 counted(pool, parts().flat_map(of).map(|(text, count)| (text, *count)))
             };
+            Ok(Self {
+                categories: merged(|part| &part.categories)?,
+                words: merged(|part| &part.words)?,
+                numbers: parts().flat_map(|part: &Self| &part.numbers).copied().collect(),
+                mean: parts().any(|part| part.mean.is_some()).then(|| mean(parts().filter_map(|part| part.mean))),
+            })
+        };
+        (0..cols).map(of_column).collect()
+    }
+
+    /// The metadata frame for all `parts` together. `head` has the names and types of the columns.
+    pub fn metadata(pool: &Pool, head: &Frame, spec: &Spec, parts: &[Vec<Self>]) -> Result<Frame> {
+        let all = Self::merged(pool, head.cols(), parts)?;
+        let columns = head.each_column(|col, column| {
+            let (plan, Self { categories, words, numbers, mean }) = (spec.plan(col), &all[col]);
             let texts = |of: &[(String, usize)]| {
                 Column::from_cells(pool, ColumnType::String, of.iter().map(|(text, _)| Cell::Text(text)))
             };
-            let categories = merged(|part| &part.categories)?;
             // A column that is fitted as the whole one would be.
             let digest = match plan.method {
-                Method::Recode => texts(&categories)?,
-                Method::BagOfWords => texts(&merged(|part| &part.words)?)?,
+                Method::Recode => texts(categories)?,
+                Method::BagOfWords => texts(words)?,
                 Method::Bin(..) => {
-                    let numbers = parts().flat_map(|part| &part.numbers);
-                    Column::from_cells(pool, ColumnType::Fp64, numbers.map(|&number| Cell::Double(number)))?
+                    Column::from_cells(pool, ColumnType::Fp64, numbers.iter().map(|&number| Cell::Double(number)))?
                 }
                 Method::Keep | Method::Hash(_) | Method::Embedding => column.clone(),
             };
@@ -82,7 +101,7 @@ impl Findings {
             encoder.replacement = match &plan.impute {
                 None => None,
                 Some(Impute::Constant(text)) => Some(text.clone()),
-                Some(Impute::Mean) => Some(number_text::double(mean(parts().filter_map(|part| part.mean))).into()),
+                Some(Impute::Mean) => Some(number_text::double(mean.map_or(f64::NAN, |(mean, _)| mean)).into()),
                 Some(Impute::Mode) => {
                     let candidates = categories.iter().filter(|(text, _)| text != "NaN");
                     candidates.min_by_key(|(_, count)| Reverse(count)).map(|(text, _)| text.as_str().into())
@@ -105,11 +124,11 @@ fn counted(pool: &Pool, texts: impl Iterator<Item = (impl AsRef<str>, usize)>) -
     Ok(dictionary.entries().into_iter().map(|(text, _)| text.into()).zip(counts).collect())
 }
 
-fn mean(parts: impl Iterator<Item = (f64, usize)>) -> f64 {
-    let (mut sum, mut total) = (Sum::default(), 0.0);
+fn mean(parts: impl Iterator<Item = (f64, usize)>) -> (f64, usize) {
+    let (mut sum, mut total) = (Sum::default(), 0usize);
     for (mean, count) in parts.filter(|&(_, count)| count > 0) {
         sum.add_product(count as f64, mean);
-        total += count as f64;
+        total = total.saturating_add(count);
     }
-    sum.divided_by(total)
+    (sum.divided_by(total as f64), total)
 }

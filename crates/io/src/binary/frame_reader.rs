@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ferrodml_error::{Result, bail, error};
-use ferrodml_frames::{Cell, Column, ColumnBuilder, ColumnType, Frame, Metadata};
+use ferrodml_frames::{Cell, Column, ColumnBuilder, ColumnType, Metadata};
 use ferrodml_kernels::{Pool, Shape};
 
 use super::container::read_records;
@@ -13,7 +13,7 @@ use super::{FRAME, TYPE_CODES, tag};
 use crate::collect::Table;
 use crate::fault::counted;
 use crate::input::Source;
-use crate::{Context, Format, ReadOptions};
+use crate::{Context, Data, Format, ReadOptions};
 
 /// A ragged array may hold one with nulls, which holds a plain one.
 const DEEPEST_ARRAY: usize = 2;
@@ -25,7 +25,7 @@ struct Block {
     labels: Vec<(Arc<str>, Metadata)>,
 }
 
-pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Frame> {
+pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
     let (shape, pool) = (options.required_shape(Format::Binary)?, context.pool);
     Table::check_room(pool, shape)?;
     let mut blocks = BTreeMap::new();

@@ -8,20 +8,22 @@ use ferrodml_frames::{Cell, Column, ColumnType, Frame};
 use super::container::write_records;
 use super::fields::{put_count, put_text};
 use super::{FRAME, TYPE_CODES, tag};
-use crate::output::{Output, row_bytes};
+use crate::frame_view::FrameView;
+use crate::output::Output;
 use crate::{WriteOptions, column_metadata};
 
 const BLOCK_ROWS: usize = 1000;
 
-pub fn write_frame(frame: &Frame, options: &WriteOptions, out: &mut Output) -> Result<()> {
+pub fn write_frame(view: FrameView, options: &WriteOptions, out: &mut Output) -> Result<()> {
+    let (frame, pool) = (view.head(), out.context.pool);
     let is_plain = frame.has_default_names() && !column_metadata::is_in(frame);
     // A frame with no rows still has a block, for its names.
-    let blocks = frame.rows().div_ceil(BLOCK_ROWS).max(1);
-    let jobs = out.cut(blocks, BLOCK_ROWS.min(frame.rows()) * row_bytes(frame));
+    let blocks = view.shape().rows.div_ceil(BLOCK_ROWS).max(1);
+    let jobs = out.cut(blocks, BLOCK_ROWS.min(view.shape().rows) * view.row_bytes());
     write_records(&FRAME, options.compress, out, jobs, |blocks, records| {
         for top in blocks.map(|block| block * BLOCK_ROWS) {
-            let rows = top..frame.rows().min(top + BLOCK_ROWS);
-            records.push(&[top + 1], |out| encode_block(frame, rows, is_plain || top > 0, out))?;
+            let (frame, rows) = view.rows(pool, top..view.shape().rows.min(top + BLOCK_ROWS))?;
+            records.push(&[top + 1], |out| encode_block(&frame, rows, is_plain || top > 0, out))?;
         }
         Ok(())
     })

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use ferrodml_error::Result;
-use ferrodml_frames::{Column, ColumnType, Frame, Metadata};
+use ferrodml_error::{Error, Result};
+use ferrodml_frames::{Column, ColumnType, DiskFrame, Frame, Metadata};
 use ferrodml_kernels::{Pool, Shape};
 
 use super::Claim;
-use crate::ReadOptions;
+use crate::{Context, Data, Overflow, ReadOptions};
 
 pub struct Table<'a> {
     pool: &'a Pool,
@@ -20,6 +20,10 @@ pub struct Table<'a> {
     /// What the pool does not count itself, because each piece is small.
     uncounted: usize,
     claim: Claim,
+    bytes: usize,
+    overflow: Option<Overflow<'a>>,
+    /// All rows, once they have outgrown the memory.
+    on_disk: Option<DiskFrame>,
 }
 
 impl<'a> Table<'a> {
@@ -45,12 +49,31 @@ impl<'a> Table<'a> {
             runs: vec![Vec::new(); cols],
             uncounted: 0,
             claim: Claim::new(pool),
+            bytes: 0,
+            overflow: None,
+            on_disk: None,
         })
+    }
+
+    /// It turns to the disk if it grows large. Its types must then stay as they are at the first rows.
+    pub fn overflowing(self, context: Context<'a>) -> Self {
+        Self { overflow: context.overflow, ..self }
     }
 
     /// Adds `rows` rows, given as one run for each column.
     pub fn push(&mut self, rows: usize, columns: Vec<Column>) -> Result<()> {
         self.rows = Shape::new(self.rows + rows, columns.len()).checked()?.rows;
+        self.bytes += columns.iter().map(Column::bytes).sum::<usize>();
+        if let Some(Overflow { scratch, .. }) = self.overflow.filter(|overflow| self.bytes > overflow.kept_bytes) {
+            let on_disk = match self.on_disk.take() {
+                Some(on_disk) => on_disk,
+                None => DiskFrame::write(scratch, &self.take_frame(self.rows - rows)?)?,
+            };
+            let converted = |(col, column): (usize, Column)| column.converted(self.kinds[col]).map_err(in_column(col));
+            let columns = columns.into_iter().enumerate().map(converted).collect::<Result<Vec<_>>>()?;
+            (self.uncounted, self.claim) = (0, Claim::new(self.pool));
+            return self.on_disk.insert(on_disk).append(scratch, rows, &columns);
+        }
         for (runs, column) in self.runs.iter_mut().zip(columns) {
             self.uncounted += Self::OVERHEAD + Some(column.bytes()).filter(|&bytes| bytes < Claim::STEP).unwrap_or(0);
             runs.push(column);
@@ -58,15 +81,26 @@ impl<'a> Table<'a> {
         self.claim.cover(self.uncounted)
     }
 
-    /// Converts runs of other types to those of the table.
-    pub fn finish(self) -> Result<Frame> {
+    pub fn finish(mut self) -> Result<Data> {
+        Ok(match self.on_disk.take() {
+            Some(on_disk) => Data::DiskFrame(on_disk.with_head(self.take_frame(0)?).into()),
+            None => Data::Frame(self.take_frame(self.rows)?.into()),
+        })
+    }
+
+    /// The runs in memory, which have `rows` rows, in the types of the table.
+    fn take_frame(&mut self, rows: usize) -> Result<Frame> {
         let mut columns = Vec::with_capacity(self.kinds.len());
-        for ((runs, kind), metadata) in self.runs.into_iter().zip(self.kinds).zip(self.metadata) {
-            let mut column = Column::concatenate(self.pool, kind, runs)
-                .map_err(|error| error.within(format_args!("column {}", columns.len() + 1)))?;
-            column.metadata = metadata;
+        for (col, runs) in self.runs.iter_mut().enumerate() {
+            let mut column =
+                Column::concatenate(self.pool, self.kinds[col], std::mem::take(runs)).map_err(in_column(col))?;
+            column.metadata = self.metadata[col].clone();
             columns.push(column);
         }
-        Frame::named(self.rows, self.names, columns)
+        Frame::named(rows, self.names.clone(), columns)
     }
+}
+
+fn in_column(col: usize) -> impl Fn(Error) -> Error {
+    move |error| error.within(format_args!("column {}", col + 1))
 }

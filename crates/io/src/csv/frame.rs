@@ -1,7 +1,7 @@
 //! Reading CSV as a frame.
 
 use ferrodml_error::{Result, error};
-use ferrodml_frames::{Cell, Column, ColumnBuilder, ColumnType, Frame};
+use ferrodml_frames::{Cell, Column, ColumnBuilder, ColumnType};
 use ferrodml_kernels::{Pool, Shape, number_text};
 
 use super::header::Header;
@@ -12,12 +12,12 @@ use crate::collect::{Claim, Table};
 use crate::fault::counted;
 use crate::input::Source;
 use crate::text::{self, Chunk, Chunks};
-use crate::{Context, ReadOptions, column_metadata};
+use crate::{Context, Data, ReadOptions, column_metadata};
 
 /// A chunk gives each column a run of cells, which should be worth an allocation of its own.
 const CHUNK_BYTES_PER_COLUMN: usize = 4096;
 
-pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Frame> {
+pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
     let (sep, pool) = (Separator::of(options)?, context.pool);
     let cut = sep.cut();
     let mut begun: Option<(Parser, Table)> = None;
@@ -70,7 +70,7 @@ fn begin<'a>(
     first.utf8()?;
     let header = Header::take(first, layout, options, context)?;
     let (picks, picked) = header.pick(options)?.unwrap_or_else(|| ((0..layout.width).collect(), options.clone()));
-    let mut table = Table::of_width(context.pool, picks.len(), &picked)?;
+    let mut table = Table::of_width(context.pool, picks.len(), &picked)?.overflowing(context);
     if !header.names.is_empty() {
         table.names = picks.iter().map(|&col| header.names[col].clone()).collect();
     }

@@ -1,12 +1,13 @@
 //! Writing CSV.
 
 use ferrodml_error::{Result, error};
-use ferrodml_frames::{Cell, Frame};
+use ferrodml_frames::Cell;
 use ferrodml_kernels::Matrix;
 use ferrodml_kernels::number_text::write_double;
 
 use super::{DISTINCT_COUNTS, REPLACEMENTS, metadata_tag};
-use crate::output::{NUMBER_BYTES, Output, cell_run, row_bytes};
+use crate::frame_view::FrameView;
+use crate::output::{NUMBER_BYTES, Output, cell_run};
 use crate::text::{check_number_separator, check_separator};
 use crate::view::View;
 use crate::{WriteOptions, column_metadata};
@@ -51,7 +52,8 @@ fn write_rows(matrix: &Matrix, sep: &str, options: &WriteOptions, out: &mut Outp
     })
 }
 
-pub fn write_frame(frame: &Frame, options: &WriteOptions, out: &mut Output) -> Result<()> {
+pub fn write_frame(view: FrameView, options: &WriteOptions, out: &mut Output) -> Result<()> {
+    let (frame, pool) = (view.head(), out.context.pool);
     let sep = check_separator("sep", &options.sep)?;
     if frame.cols() == 0 {
         return Err(
@@ -73,7 +75,8 @@ pub fn write_frame(frame: &Frame, options: &WriteOptions, out: &mut Output) -> R
         head.push(metadata().map(|metadata| Cell::Int(column_metadata::distinct(metadata))));
     }
     out.put(head.text)?;
-    out.put_pieces(frame.rows(), row_bytes(frame) + frame.cols() * sep.len(), |rows| {
+    out.put_pieces(view.shape().rows, view.row_bytes() + frame.cols() * sep.len(), |rows| {
+        let (frame, rows) = view.rows(pool, rows)?;
         let mut columns: Vec<_> = frame.columns().iter().map(|column| column.cells_in(rows.clone())).collect();
         let mut lines = Lines::new(sep);
         rows.for_each(|_| lines.push(columns.iter_mut().filter_map(Iterator::next)));

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ferrodml_error::{ErrorKind, Result, bail, error};
-use ferrodml_frames::{Cell, Column, ColumnBuilder, ColumnType, Frame};
+use ferrodml_frames::{Cell, Column, ColumnBuilder, ColumnType};
 use ferrodml_kernels::parallel::{TASK_CELLS, map_ranges};
 use ferrodml_kernels::{Matrix, Pool, Shape};
 
@@ -41,9 +41,9 @@ fn survey(source: &Source, options: &ReadOptions, pool: &Pool) -> Result<(Layout
     Ok((layout, shape))
 }
 
-pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Frame> {
+pub fn read_frame(source: Source, options: &ReadOptions, context: Context) -> Result<Data> {
     let (pool, (layout, shape)) = (context.pool, survey(&source, options, context.pool)?);
-    let mut table = Table::of_width(pool, shape.cols, &layout.options)?;
+    let mut table = Table::of_width(pool, shape.cols, &layout.options)?.overflowing(context);
     let of_columns = || layout.slots.iter().flat_map(|slot| std::iter::repeat_n(slot, slot.width()));
     table.names = layout.slots.iter().flat_map(Slot::column_names).collect();
     table.metadata = of_columns().map(|slot| slot.metadata.clone()).collect();

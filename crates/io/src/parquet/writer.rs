@@ -19,6 +19,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedW
 use parquet::schema::types::Type;
 
 use super::{from_parquet, to_parquet};
+use crate::frame_view::FrameView;
 use crate::output::Output;
 use crate::view::View;
 
@@ -45,12 +46,18 @@ pub fn write_matrix(matrix: View, out: &mut Output) -> Result<()> {
     })
 }
 
-pub fn write_frame(frame: &Frame, out: &mut Output) -> Result<()> {
+pub fn write_frame(view: FrameView, out: &mut Output) -> Result<()> {
+    let (frame, pool) = (view.head(), out.context.pool);
     let field = |col: usize| field(&frame.names()[col], frame.column(col).kind(), Repetition::OPTIONAL);
-    let band = |rows: Range<usize>, cols: Range<usize>| Ok((rows, cols.start));
-    write_table(frame.shape(), field, Some(super::labels::of_frame(frame)), out, band, |(rows, left), at, writer| {
-        write_cells(writer, frame.column(left + at).cells_in(rows.clone()))
-    })
+    let band = |rows: Range<usize>, cols: Range<usize>| view.part(pool, rows, cols);
+    write_table(
+        view.shape(),
+        field,
+        Some(super::labels::of_frame(frame)),
+        out,
+        band,
+        |(frame, rows, left), at, writer| write_cells(writer, frame.column(left + at).cells_in(rows.clone())),
+    )
 }
 
 fn field(name: &str, kind: ColumnType, repetition: Repetition) -> ParquetResult<Arc<Type>> {

@@ -1,12 +1,17 @@
 //! Sorting, and finding the values of given ranks. NaN is above every number, and the two zeros are equal.
 
 mod bins;
+mod buckets;
 mod descent;
+mod few;
 mod order;
 mod radix;
 mod ranks;
 
+pub use buckets::{Buckets, sampled_rows};
 pub use descent::Descent;
+pub use few::FewValues;
+pub(crate) use few::few_values;
 pub use order::{order_rows, row_order};
 pub(crate) use radix::{Pair, SortedKeys, SortedPairs};
 pub use ranks::values_at_ranks;

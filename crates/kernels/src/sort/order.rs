@@ -29,7 +29,7 @@ pub fn row_order(pool: &Pool, matrix: &Matrix, by: &[usize], descending: bool) -
 }
 
 /// Negating leaves NaN the last.
-fn directed(value: f64, descending: bool) -> f64 {
+pub(super) fn directed(value: f64, descending: bool) -> f64 {
     if descending { 0.0 - value } else { value }
 }
 

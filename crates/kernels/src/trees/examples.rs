@@ -1,20 +1,19 @@
 //! The training rows in a compact form, and their histograms.
 
-use ferrodml_error::{Result, bail};
+use ferrodml_error::{Error, Result, bail, error};
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
 
 use super::{Binned, MOST_BINS};
 use crate::parallel::{TASK_CELLS, map_ranges, rows_per_task};
 use crate::product::prefetch;
 use crate::simd::vectorized;
-use crate::sort::{key_of, value_of};
+use crate::sort::few_values;
 use crate::{Buffer, Dense, Pool, Reservation};
 
 /// How many examples ahead memory is asked for. The processor cannot guess the members of a node.
 pub(super) const AHEAD: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Impurity {
     Gini,
     Entropy,
@@ -55,7 +54,7 @@ pub(super) struct Examples<'a> {
 impl<'a> Examples<'a> {
     /// `centered` measures targets from their mean, which keeps the digits of a small spread around a large value.
     pub fn new(pool: &Pool, training: Training<'a>, centered: bool) -> Result<Self> {
-        training.check()?;
+        training.check(0)?;
         let Training { features: Binned { codes, ranges }, targets, weights, .. } = training;
         let _reserved = pool.reserve::<u16>(codes.rows().saturating_mul(codes.cols() + 20))?;
         let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
@@ -67,7 +66,7 @@ impl<'a> Examples<'a> {
         }
         rows.truncate(kept);
         if rows.is_empty() {
-            bail!(Value, "a tree needs at least one row with a weight above 0");
+            return Err(no_examples());
         }
         let sums =
             rows.iter().fold([0.0; 2], |sums, &row| [sums[0] + weight(row), sums[1] + weight(row) * target(row)]);
@@ -75,9 +74,7 @@ impl<'a> Examples<'a> {
         let amounts = rows.iter().map(|&row| [weight(row), weight(row) * (target(row) - origin)]).collect();
         let (mut labels, mut classes) = (Vec::new(), Vec::new());
         if training.impurity != Impurity::Squares {
-            let distinct: FxHashSet<_> = rows.iter().map(|&row| key_of(target(row))).collect();
-            labels.extend(distinct.into_iter().map(value_of));
-            labels.sort_unstable_by(f64::total_cmp);
+            labels.extend(few_values(rows.iter().map(|&row| target(row)), usize::MAX).into_iter().flatten());
             classes.extend(rows.iter().map(|&row| labels.partition_point(|&label| label < target(row)) as u32));
         }
         let (codes, bins) = narrowed(codes, &rows, (ranges.rows() / 2).min(MOST_BINS))?;
@@ -100,11 +97,6 @@ impl<'a> Examples<'a> {
     #[inline]
     pub fn prefetch(&self, example: u32, feature: usize) {
         prefetch(&self.codes, example as usize * self.bins.len() + feature);
-    }
-
-    /// The least and the greatest value in a bin.
-    pub fn range(&self, feature: usize, code: u16) -> [f64; 2] {
-        [0, 1].map(|end| self.training.features.ranges.row(2 * usize::from(code) + end)[feature])
     }
 
     fn target(&self, example: u32) -> f64 {
@@ -141,7 +133,7 @@ impl<'a> Examples<'a> {
         }
         let mut tally = vec![0.0; self.tally_len()];
         members.iter().for_each(|&example| self.add(example, &mut tally));
-        self.labels[(0..tally.len()).fold(0, |best, class| if tally[class] > tally[best] { class } else { best })]
+        self.labels[heaviest(&tally)]
     }
 
     /// Each of `features` with the number of its first tally in a histogram, and the number of all tallies.
@@ -201,7 +193,8 @@ impl<'a> Examples<'a> {
 }
 
 impl Training<'_> {
-    fn check(&self) -> Result<()> {
+    /// Its first row is row `top` of all.
+    pub(super) fn check(&self, top: usize) -> Result<()> {
         let (shape, ranges) = (self.features.codes.shape(), self.features.ranges.shape());
         if shape.cols == 0 {
             bail!(Shape, "a tree needs at least one feature, but the features are {shape}");
@@ -214,18 +207,27 @@ impl Training<'_> {
                 bail!(Shape, "the features have {} rows, but there are {} {name}", shape.rows, column.len());
             }
             if let Some(row) = column.iter().position(|cell| !cell.is_finite()) {
-                bail!(Value, "the {name} must be finite, but row {} is {}", row + 1, column[row]);
+                bail!(Value, "the {name} must be finite, but row {} is {}", top + row + 1, column[row]);
             }
         }
         if let Some(row) = self.weights.and_then(|weights| weights.iter().position(|&weight| weight < 0.0)) {
-            bail!(Value, "the weights must not be negative, but that of row {} is", row + 1);
+            bail!(Value, "the weights must not be negative, but that of row {} is", top + row + 1);
         }
         Ok(())
     }
 }
 
+/// The first of several.
+pub(super) fn heaviest(tally: &[f64]) -> usize {
+    (0..tally.len()).fold(0, |best, class| if tally[class] > tally[best] { class } else { best })
+}
+
+pub(super) fn no_examples() -> Error {
+    error!(Value, "a tree needs at least one row with a weight above 0")
+}
+
 /// The codes of `rows` as small integers from 0, and how many bins each column needs, which may be at most `most`.
-fn narrowed(codes: &Dense, rows: &[u32], most: usize) -> Result<(Vec<u16>, Vec<usize>)> {
+pub(super) fn narrowed(codes: &Dense, rows: &[u32], most: usize) -> Result<(Vec<u16>, Vec<usize>)> {
     let (cols, step) = (codes.cols(), rows_per_task(codes.cols().div_ceil(4)));
     let mut narrow = vec![0; rows.len() * cols];
     let convert = |(narrow, rows): (&mut [u16], &[u32])| {

@@ -29,6 +29,61 @@ pub struct Growth<'a> {
     pub seed: i64,
 }
 
+impl Growth<'_> {
+    /// Checked, and with a ridge only where that applies.
+    pub(super) fn settled(self, features: usize, impurity: Impurity) -> Result<Self> {
+        if self.levels > MOST_LEVELS {
+            bail!(Limit, "a tree can have at most {MOST_LEVELS} levels of splits, but {} are asked for", self.levels);
+        }
+        if self.categorical.len() != features {
+            bail!(Shape, "there are {features} features, but {} types", self.categorical.len());
+        }
+        if self.ridge.is_nan() || self.ridge < 0.0 {
+            bail!(Value, "the penalty must not be negative, but is {}", self.ridge);
+        }
+        Ok(Self { ridge: if impurity == Impurity::Squares { self.ridge } else { 0.0 }, ..self })
+    }
+
+    /// The least weight of a node that may be split.
+    pub(super) fn least_parent(&self) -> f64 {
+        self.least_split.max(2.0 * self.least_leaf)
+    }
+
+    /// Draws features until `best_of` finds a split among them that is worth making.
+    pub(super) fn choose(
+        &self,
+        random: &mut Congruential,
+        mut best_of: impl FnMut(&[usize]) -> Result<Option<Split>>,
+    ) -> Result<Option<Split>> {
+        let (mut features, tries) = ((0..self.categorical.len()).collect::<Vec<_>>(), self.tries.max(1));
+        let tries_all = tries >= features.len();
+        for start in (0..features.len()).step_by(tries) {
+            let drawn = start..features.len().min(start + tries);
+            for next in drawn.clone().filter(|_| !tries_all) {
+                let other = next + random.below((features.len() - next) as u32) as usize;
+                features.swap(next, other);
+            }
+            if let Some(split) = best_of(&features[drawn])?.filter(|split| self.ridge == 0.0 || split.gain > 0.0) {
+                return Ok(Some(split));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The seeds of a node's children, and what draws its features.
+pub(super) fn draws_of(seed: i64) -> ([i64; 2], Congruential) {
+    let mut random = Congruential::new(seed);
+    ([(); 2].map(|()| random.long_below(1 << 48) as i64), random)
+}
+
+/// The tree of these nodes, each with its number, in ascending order.
+pub(super) fn tree_of(pool: &Pool, nodes: impl ExactSizeIterator<Item = (usize, [f64; 2])> + Clone) -> Result<Matrix> {
+    let (levels, count) = (nodes.clone().last().map_or(0, |(number, _)| number.ilog2()), 2 * nodes.len());
+    let cells = nodes.flat_map(|(number, [test, value])| [(2 * number - 2, test), (2 * number - 1, value)]);
+    Matrix::from(Sparse::from_places(pool, Shape::new(1, (4 << levels) - 2), count, cells)?).with_suitable_storage(pool)
+}
+
 pub struct Grown {
     pub tree: Matrix,
     /// The value of each row's leaf, and 0 for a row without weight.
@@ -37,38 +92,26 @@ pub struct Grown {
 
 /// Grows a tree greedily, as CART does. A node whose targets differ is split even if that gains nothing by itself,
 /// unless there is a ridge: the next level may gain from it.
-pub fn grow(pool: &Pool, training: Training, mut growth: Growth) -> Result<Grown> {
+pub fn grow(pool: &Pool, training: Training, growth: Growth) -> Result<Grown> {
     let Shape { rows, cols: features } = training.features.codes.shape();
-    if growth.levels > MOST_LEVELS {
-        bail!(Limit, "a tree can have at most {MOST_LEVELS} levels of splits, but {} are asked for", growth.levels);
-    }
-    if growth.categorical.len() != features {
-        bail!(Shape, "there are {features} features, but {} types", growth.categorical.len());
-    }
-    if growth.ridge.is_nan() || growth.ridge < 0.0 {
-        bail!(Value, "the penalty must not be negative, but is {}", growth.ridge);
-    }
-    if training.impurity != Impurity::Squares {
-        growth.ridge = 0.0;
-    }
+    let growth = growth.settled(features, training.impurity)?;
     let examples = Examples::new(pool, training, growth.ridge == 0.0)?;
     let Growth { categorical, least_leaf, ridge, .. } = growth;
-    let judge = Judge { examples: &examples, impurity: training.impurity, categorical, least_leaf, ridge };
+    let (ranges, tally_len) = (&training.features.ranges, examples.tally_len());
+    let judge = Judge { ranges, tally_len, impurity: training.impurity, categorical, least_leaf, ridge };
     let grower = Grower { pool, examples: &examples, judge, growth, features: (0..features).collect() };
     let _reserved = pool.reserve::<[Node; 2]>(examples.len().min(1 << growth.levels))?;
     let (members, scratch) = (&mut (0..examples.len() as u32).collect::<Vec<_>>(), &mut vec![0; examples.len()]);
     let mut nodes = Vec::new();
     grower.extend(Bud { number: 1, start: 0, seed: growth.seed, members, scratch, histogram: None }, &mut nodes)?;
     nodes.sort_unstable_by_key(|node| node.number);
-    let levels = nodes.last().map_or(0, |node| node.number.ilog2());
-    let cells = nodes.iter().flat_map(|node| [(2 * node.number - 2, node.test), (2 * node.number - 1, node.value)]);
-    let tree = Sparse::from_places(pool, Shape::new(1, (4 << levels) - 2), 2 * nodes.len(), cells)?;
+    let tree = tree_of(pool, nodes.iter().map(|node| (node.number, [node.test, node.value])))?;
     let fitted = Dense::from_zeros(pool, Shape::new(rows, 1), |fitted| {
         for Node { value, held, .. } in &nodes {
             members[held.clone()].iter().for_each(|&example| fitted[examples.rows[example as usize] as usize] = *value);
         }
     })?;
-    Ok(Grown { tree: Matrix::from(tree).with_suitable_storage(pool)?, fitted })
+    Ok(Grown { tree, fitted })
 }
 
 /// A finished node, with its two cells.
@@ -104,8 +147,7 @@ struct Grower<'a> {
 impl Grower<'_> {
     /// Adds the nodes of the subtree that `bud` becomes.
     fn extend(&self, mut bud: Bud, nodes: &mut Vec<Node>) -> Result<()> {
-        let mut random = Congruential::new(bud.seed);
-        let seeds = [(); 2].map(|()| random.long_below(1 << 48) as i64);
+        let (seeds, mut random) = draws_of(bud.seed);
         let split = if self.may_split(&bud) { self.choose(&mut bud, &mut random)? } else { None };
         let parted = split.and_then(|split| self.partition(&mut bud, split));
         let Some((node, left_len)) = parted else {
@@ -150,7 +192,7 @@ impl Grower<'_> {
     }
 
     fn may_split(&self, bud: &Bud) -> bool {
-        let least = self.growth.least_split.max(2.0 * self.growth.least_leaf);
+        let least = self.growth.least_parent();
         let mut weight = 0.0;
         let is_heavy = |members: &[u32]| {
             weight += self.examples.weight(members);
@@ -166,28 +208,17 @@ impl Grower<'_> {
     }
 
     fn choose(&self, bud: &mut Bud, random: &mut Congruential) -> Result<Option<Split>> {
-        let (mut features, tries) = (self.features.clone(), self.growth.tries.max(1));
-        let tries_all = tries >= features.len();
-        for start in (0..features.len()).step_by(tries) {
-            let drawn = start..features.len().min(start + tries);
-            for next in drawn.clone().filter(|_| !tries_all) {
-                let other = next + random.below((features.len() - next) as u32) as usize;
-                features.swap(next, other);
-            }
-            let drawn = &features[drawn];
+        self.growth.choose(random, |drawn| {
             if bud.histogram.is_none() && self.suits_histogram(bud.members, drawn) {
                 bud.histogram = Some(self.examples.histogram(self.pool, bud.members, drawn)?);
             }
             let split = match &bud.histogram {
-                Some(histogram) => self.judge.best_in_histogram(histogram, drawn),
-                None => self.judge.best_by_sorting(self.pool, bud.members, drawn)?,
+                Some(histogram) => self.judge.best_in_histogram(self.examples, histogram, drawn),
+                None => self.judge.best_by_sorting(self.pool, self.examples, bud.members, drawn)?,
             };
-            bud.histogram.take_if(|_| !tries_all);
-            if let Some(split) = split.filter(|split| self.growth.ridge == 0.0 || split.gain > 0.0) {
-                return Ok(Some(split));
-            }
-        }
-        Ok(None)
+            bud.histogram.take_if(|_| drawn.len() < self.features.len());
+            Ok(split)
+        })
     }
 
     /// Moves the members that go left to the front, and returns the node and their number. There is no node if only
@@ -210,10 +241,7 @@ impl Grower<'_> {
         if lefts == 0 || rights == 0 {
             return None;
         }
-        let [[_, below], [above, _]] = [split.code, first_right].map(|code| self.examples.range(split.feature, code));
-        let (column, middle) = ((split.feature + 1) as f64, below.midpoint(above));
-        let (test, value) =
-            if split.singles_out { (-column, below) } else { (column, if middle < above { middle } else { below }) };
+        let [test, value] = self.judge.cells_of(split, first_right);
         Some((Node { number: bud.number, test, value, held: 0..0 }, lefts))
     }
 }

@@ -12,14 +12,16 @@
 mod bins;
 mod examples;
 mod grow;
+mod levels;
 mod split;
 #[cfg(test)]
 mod tests;
 mod walk;
 
-pub use bins::{Binned, MOST_BINS, bin_ranges, quantile_bins};
+pub use bins::{Binned, Bins, MOST_BINS, bin_ranges, quantile_bins, sampling_step};
 pub use examples::{Impurity, Training};
 pub use grow::{Grown, Growth, grow};
+pub use levels::{Level, Overview, grow_by_levels};
 pub use walk::apply;
 
 /// The most levels of splits whose nodes fit into the columns of a matrix.

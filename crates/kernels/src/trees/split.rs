@@ -1,13 +1,17 @@
 //! Finding the best split of a node.
 
 use ferrodml_error::Result;
+use serde::{Deserialize, Serialize};
 
 use super::Impurity;
 use super::examples::Examples;
-use crate::Pool;
 use crate::parallel::{map_ranges, rows_per_task};
+use crate::{Dense, Pool};
 
-#[derive(Clone, Copy, Debug)]
+/// Purities that differ by less than this share tie, so that the order of a sum does not decide between them.
+const ROUNDING: f64 = 1e-13;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Split {
     pub feature: usize,
     /// The bins up to this one go left, or with `singles_out` only this one.
@@ -15,6 +19,8 @@ pub(super) struct Split {
     pub singles_out: bool,
     /// How much the impurity falls.
     pub gain: f64,
+    /// How much of that may be rounding.
+    doubt: f64,
 }
 
 impl Split {
@@ -25,13 +31,15 @@ impl Split {
 }
 
 /// The split of the highest gain, the first of several.
-fn best(splits: impl IntoIterator<Item = Option<Split>>) -> Option<Split> {
-    splits.into_iter().flatten().reduce(|best, split| if split.gain > best.gain { split } else { best })
+pub(super) fn best(splits: impl IntoIterator<Item = Option<Split>>) -> Option<Split> {
+    splits.into_iter().flatten().reduce(|best, split| if split.gain - split.doubt > best.gain { split } else { best })
 }
 
 /// The rules by which splits are compared.
 pub(super) struct Judge<'a> {
-    pub examples: &'a Examples<'a>,
+    /// Of the bins, as [`super::Binned`] has them.
+    pub ranges: &'a Dense,
+    pub tally_len: usize,
     pub impurity: Impurity,
     pub categorical: &'a [bool],
     pub least_leaf: f64,
@@ -39,24 +47,51 @@ pub(super) struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    pub fn best_in_histogram(&self, histogram: &[f64], features: &[usize]) -> Option<Split> {
-        let (tally_len, (starts, _)) = (self.examples.tally_len(), self.examples.layout(features));
+    /// The least and the greatest value in a bin.
+    fn range(&self, feature: usize, code: u16) -> [f64; 2] {
+        [0, 1].map(|end| self.ranges.row(2 * usize::from(code) + end)[feature])
+    }
+
+    /// The two cells of a node. `first_right` is the lowest bin that has an example which goes right.
+    pub fn cells_of(&self, split: Split, first_right: u16) -> [f64; 2] {
+        let [[_, below], [above, _]] = [split.code, first_right].map(|code| self.range(split.feature, code));
+        let (column, middle) = ((split.feature + 1) as f64, below.midpoint(above));
+        if split.singles_out { [-column, below] } else { [column, if middle < above { middle } else { below }] }
+    }
+
+    pub fn best_in_histogram(&self, examples: &Examples, histogram: &[f64], features: &[usize]) -> Option<Split> {
+        let (tally_len, (starts, _)) = (self.tally_len, examples.layout(features));
         best(starts.into_iter().map(|(feature, start)| {
-            let tallies = &histogram[start * tally_len..][..self.examples.bins[feature] * tally_len];
+            let tallies = &histogram[start * tally_len..][..examples.bins[feature] * tally_len];
             self.sweep(feature, tallies, |bin| bin as u16)
         }))
     }
 
     /// Tallies only the bins that occur, which is faster where there are more bins than examples.
-    pub fn best_by_sorting(&self, pool: &Pool, members: &[u32], features: &[usize]) -> Result<Option<Split>> {
+    pub fn best_by_sorting(
+        &self,
+        pool: &Pool,
+        examples: &Examples,
+        members: &[u32],
+        features: &[usize],
+    ) -> Result<Option<Split>> {
         let runs = map_ranges(features.len(), rows_per_task(8 * members.len()), |run| {
-            features[run].iter().map(|&feature| self.sort_and_sweep(pool, members, feature)).collect::<Result<Vec<_>>>()
+            features[run]
+                .iter()
+                .map(|&feature| self.sort_and_sweep(pool, examples, members, feature))
+                .collect::<Result<Vec<_>>>()
         });
         Ok(best(runs.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten()))
     }
 
-    fn sort_and_sweep(&self, pool: &Pool, members: &[u32], feature: usize) -> Result<Option<Split>> {
-        let (examples, tally_len) = (self.examples, self.examples.tally_len());
+    fn sort_and_sweep(
+        &self,
+        pool: &Pool,
+        examples: &Examples,
+        members: &[u32],
+        feature: usize,
+    ) -> Result<Option<Split>> {
+        let tally_len = self.tally_len;
         let _reserved = pool.reserve::<u64>(members.len())?;
         let key = |&example: &u32| u64::from(examples.code(example, feature)) << 32 | u64::from(example);
         let mut keys: Vec<_> = members.iter().map(key).collect();
@@ -71,14 +106,14 @@ impl Judge<'_> {
     }
 
     /// The best split of one feature, from the tallies of its bins in ascending order.
-    fn sweep(&self, feature: usize, tallies: &[f64], code: impl Fn(usize) -> u16) -> Option<Split> {
-        let is_one_value = |bin| matches!(self.examples.range(feature, code(bin)), [low, high] if low == high);
-        let (bin, singles_out, gain) = match self.examples.tally_len() {
+    pub fn sweep(&self, feature: usize, tallies: &[f64], code: impl Fn(usize) -> u16) -> Option<Split> {
+        let is_one_value = |bin| matches!(self.range(feature, code(bin)), [low, high] if low == high);
+        let (bin, singles_out, purity, before) = match self.tally_len {
             // A length that the compiler knows keeps the tallies in registers.
             2 => self.sweep_with(feature, tallies, is_one_value, [[0.0; 2]; 3]),
             len => self.sweep_with(feature, tallies, is_one_value, [(); 3].map(|()| vec![0.0; len])),
         }?;
-        Some(Split { feature, code: code(bin), singles_out, gain })
+        Some(Split { feature, code: code(bin), singles_out, gain: purity - before, doubt: ROUNDING * purity.abs() })
     }
 
     #[inline(always)]
@@ -88,7 +123,7 @@ impl Judge<'_> {
         tallies: &[f64],
         is_one_value: impl Fn(usize) -> bool,
         room: [impl AsMut<[f64]>; 3],
-    ) -> Option<(usize, bool, f64)> {
+    ) -> Option<(usize, bool, f64, f64)> {
         let [mut total, mut left, mut right] = room;
         let (total, left, right) = (total.as_mut(), left.as_mut(), right.as_mut());
         let bins = tallies.chunks_exact(total.len());
@@ -110,16 +145,20 @@ impl Judge<'_> {
                 right.iter_mut().zip(&*total).zip(&*left).for_each(|((right, total), left)| *right = total - left);
                 let lighter = self.weight(left).min(self.weight(right));
                 let purity = self.purity(left) + self.purity(right);
-                if purity > highest && lighter >= self.least_leaf && lighter > 0.0 {
+                if purity > highest
+                    && (purity == f64::INFINITY || purity - ROUNDING * purity.abs() > highest)
+                    && lighter >= self.least_leaf
+                    && lighter > 0.0
+                {
                     (found, highest) = (Some((bin, singles_out)), purity);
                 }
             }
         }
-        found.map(|(bin, singles_out)| (bin, singles_out, highest - self.purity(total)))
+        found.map(|(bin, singles_out)| (bin, singles_out, highest, self.purity(total)))
     }
 
     #[inline(always)]
-    fn weight(&self, tally: &[f64]) -> f64 {
+    pub fn weight(&self, tally: &[f64]) -> f64 {
         if self.impurity == Impurity::Squares { tally[0] } else { tally.iter().sum() }
     }
 

@@ -17,7 +17,7 @@ fn column(cells: &[f64]) -> Dense {
 
 fn grown(features: &Dense, targets: &[f64], weights: Option<&[f64]>, impurity: Impurity, growth: Growth) -> Matrix {
     let pool = Pool::for_tests();
-    let binned = quantile_bins(&pool, features, &|_| MOST_BINS).unwrap();
+    let binned = quantile_bins(&pool, features, &vec![MOST_BINS; features.cols()]).unwrap();
     let ordinal = vec![false; features.cols()];
     let categorical = if growth.categorical.is_empty() { &ordinal } else { growth.categorical };
     let training = Training { features: &binned, targets, weights, impurity };
@@ -50,7 +50,7 @@ fn impurity_of(targets: &[f64], impurity: Impurity) -> f64 {
 #[test]
 fn bins_hold_equal_shares_and_keep_ties_together() {
     let values = column(&[9.0, 0.0, 0.0, 0.0, 0.0, 0.0, 5.0, 6.0, 7.0]);
-    let binned = |bins| quantile_bins(&Pool::for_tests(), &values, &|_| bins).unwrap();
+    let binned = |bins| quantile_bins(&Pool::for_tests(), &values, &vec![bins; values.cols()]).unwrap();
     let codes = |bins| binned(bins).codes.cells().to_vec();
     assert_eq!(binned(3).ranges.cells(), [0.0, 0.0, 5.0, 6.0, 7.0, 9.0]);
     assert_eq!(codes(3), [3.0, 1.0, 1.0, 1.0, 1.0, 1.0, 2.0, 2.0, 3.0]);

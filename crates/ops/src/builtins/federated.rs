@@ -2,10 +2,13 @@
 
 use ferrodml_error::{Result, bail, error};
 use ferrodml_formats::{DataType, Shard};
-use ferrodml_kernels::MAX_EXTENT;
+use ferrodml_kernels::{MAX_EXTENT, Matrix, Shape};
 
-use crate::split::Map;
-use crate::{Builtin, Call, Cells, Declaration, Effects, Facts, Opener, Param, Results, Signature, Type, Value, one};
+use crate::split::{Kernel, Map, Split, Yield};
+use crate::{
+    Builtin, Call, Cells, Declaration, Effects, Facts, Opener, Outline, Param, Results, Signature, Size, Type, Value,
+    one,
+};
 
 const TABLE: &[Param] = &[Param::required("X")];
 
@@ -75,19 +78,47 @@ pub const BUILTINS: &[Declaration] = &[
         id: Builtin::SuppressRare,
         signature: Signature::new(
             "suppressRare",
-            &[Param::required("marks")],
+            &[Param::required("marks"), Param::optional("X")],
             "A matrix of 0 and 1 whose columns can be counted without a site refusing. In a private shard, a column \
              with fewer ones than the worker's `--min-rows` becomes all zeros, and otherwise one with so few zeros \
-             becomes all ones. Any other matrix stays as it is.",
+             becomes all ones. With `X`, a column also loses the few rows that stand out from its others in a column \
+             of `X`, so that `t(marks) %*% X` has no rare cell. Any other matrix stays as it is.",
         )
-        .taking_handles(|args| !args[0].is_private())
-        .splitting(|call| Map::of_call(call, |_| true)),
+        .taking_handles(|args| !args.iter().any(Value::is_private))
+        .splitting(|call| Map::of_call(call, |position| call.is_given(position))),
         effects: Effects::pure,
         facts: |args| one(args[0].matrix_of_same_shape()),
         // A site that has a rule applies it.
-        run: |call| call.shape(0).map(|_| one(call.take(0))),
+        run: |call| check_same_rows(call).map(|()| one(call.take(0))),
+    },
+    Declaration {
+        id: Builtin::CountRefusals,
+        signature: Signature::new(
+            "countRefusals",
+            &[Param::required("A"), Param::required("B")],
+            "A 1 x 1 matrix with the number of private shards whose site would refuse `t(A) %*% B`. An algorithm can \
+             then take another way.",
+        )
+        .taking_handles(|args| !args.iter().any(Value::is_private))
+        .splitting(|call| {
+            let kernel = Kernel::Builtin { builtin: call.builtin, wanted: 1 };
+            let count = Yield::Sum(Outline::dense(Shape::new(1, 1)));
+            Ok(Map::new(kernel, call.args, |_| true, vec![count]).map(Split::Map))
+        }),
+        effects: Effects::pure,
+        facts: |_| one(Facts::matrix(Size::ONE, Size::ONE)),
+        run: |call| check_same_rows(call).map(|()| one(Matrix::one_cell(0.0))),
     },
 ];
+
+fn check_same_rows(call: &Call) -> Result<()> {
+    match (call.shape(0)?, call.optional(1, Call::shape)?) {
+        (first, Some(second)) if first.rows != second.rows => {
+            bail!(Shape, "the arguments of `{}` need equally many rows, but are {first} and {second}", call.name())
+        }
+        _ => Ok(()),
+    }
+}
 
 fn federated(call: &mut Call) -> Result<Results> {
     let tables = Type::MATRIX | Type::FRAME;

@@ -8,7 +8,7 @@ use ferrodml_frames::{Cell, Column, ColumnType, Frame, clean, convert, schema, s
 use ferrodml_kernels::Shape;
 
 use crate::frame_access::cell_of;
-use crate::split::Split;
+use crate::split::{Split, map_shown_frame};
 use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
 
 const FRAME_ALONE: &[Param] = &[Param::required("F")];
@@ -60,7 +60,7 @@ pub const BUILTINS: &[Declaration] = &[
     Declaration {
         id: Builtin::Colnames,
         signature: Signature::new("colnames", FRAME_ALONE, "The names of the columns, as a frame of one row.")
-            .taking_handles(|args| args[0].is_at_sites()),
+            .taking_handles(|args| args[0].type_of() == Type::FRAME),
         effects: Effects::pure,
         facts: one_row,
         run: |call| Ok(one(Frame::of_texts(call.pool, head(call)?.names())?)),
@@ -68,7 +68,7 @@ pub const BUILTINS: &[Declaration] = &[
     Declaration {
         id: Builtin::Typeof,
         signature: Signature::new("typeof", FRAME_ALONE, "The types of the columns, as a frame of one row.")
-            .taking_handles(|args| args[0].is_at_sites()),
+            .taking_handles(|args| args[0].type_of() == Type::FRAME),
         effects: Effects::pure,
         facts: one_row,
         run: |call| Ok(one(Frame::of_texts(call.pool, head(call)?.columns().iter().map(|col| col.kind().name()))?)),
@@ -156,15 +156,17 @@ pub const BUILTINS: &[Declaration] = &[
              With `margin` 0, 1 or 2, `x` is each cell as a string, each row as an array, or each column as an array. \
              A lambda of `(x, y)` gets each pair of cells in column 1, and gives a square frame.",
         )
-        .named_after(usize::MAX),
+        .named_after(usize::MAX)
+        .splitting(split_map),
         effects: |args| {
             let may_ask = args[1].text().is_none_or(|lambda| lambda.contains("toMillis"));
             if may_ask { Effects::TIME_ZONE } else { Effects::NONE }
         },
         facts: |args| {
-            let has_one_parameter =
-                args[1].text().and_then(|text| text.split_once("->")).map(|(head, _)| !head.contains(','));
-            one(Facts::frame(args[0].rows, if has_one_parameter == Some(true) { args[0].cols } else { Size::Unknown }))
+            one(Facts::frame(
+                args[0].rows,
+                if args[1].text().is_some_and(has_one_parameter) { args[0].cols } else { Size::Unknown },
+            ))
         },
         run: |call| {
             let margin = match call.int(2)? {
@@ -192,9 +194,20 @@ pub const BUILTINS: &[Declaration] = &[
     },
 ];
 
+fn has_one_parameter(lambda: &str) -> bool {
+    lambda.split_once("->").is_some_and(|(head, _)| !head.contains(','))
+}
+
+/// An executor may be in another time zone.
+fn split_map(call: &Call) -> Result<Option<Split>> {
+    let lambda = call.text(1)?;
+    let is_by_rows = has_one_parameter(lambda) && !lambda.contains("toMillis") && matches!(call.int(2)?, 0 | 1);
+    Ok(Split::survey_of_frame(call, |call, parts| map_shown_frame(call, parts, &[0])).filter(|_| is_by_rows))
+}
+
 /// A frame with the names and types of the first argument.
 fn head(call: &Call) -> Result<Arc<Frame>> {
-    call.args[0].federation().and_then(|own| own.head).map_or_else(|| call.frame(0).cloned(), Ok)
+    call.args[0].head().map_or_else(|| call.frame(0).cloned(), Ok)
 }
 
 fn same_shape(args: &[Facts]) -> Results<Facts> {

@@ -15,7 +15,7 @@ pub enum Builtin {
     Cdf, Icdf, Pnorm, Qnorm, Pexp, Qexp, Pchisq, Qchisq, Pt, Qt, Pf, Qf,
     Einsum,
     Read, Write,
-    Federated, Local, IsPrivate, SuppressRare,
+    Federated, Local, IsPrivate, SuppressRare, CountRefusals,
     Fft, Ifft, FftLinearized, IfftLinearized, Stft,
     Frame, AsFrame, Colnames, Typeof, DetectSchema, ApplySchema, DropInvalidType, DropInvalidLength, ValueSwap,
     Freplicate, Map, Tokenize,

@@ -22,6 +22,7 @@ mod product_diagonal;
 mod random;
 mod reshaping;
 mod selecting;
+mod sorting;
 mod statistics;
 mod storage;
 mod tensors;
@@ -32,7 +33,9 @@ pub use grouping::{AggregateStep, TableCall, TableStep};
 pub use id::Builtin;
 pub use neural::windows;
 pub use product_diagonal::DiagonalStep;
+pub use sorting::SortStep;
 pub use transforms::parse_spec;
+pub use trees::TreeStep;
 
 use crate::{Call, Declaration, Results};
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use ferrodml_error::{Result, bail, error};
+use ferrodml_frames::{Column, Frame};
 use ferrodml_kernels::{Matrix, Shape, reshape};
 
 use crate::indexing::Axis;
-use crate::split::{Map, Move, Parts, Split, spread};
+use crate::split::{Map, Move, Parts, Split, Steps, map_shown_frame, spread};
 use crate::{
     Builtin, Call, Declaration, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, frame_access, one,
     text,
@@ -113,6 +114,13 @@ fn shapes_of_parts(args: &[Value]) -> Option<Vec<Shape>> {
 }
 
 fn split_columns(call: &Call) -> Result<Option<Split>> {
+    let rows_of = |arg: &Value| arg.head().and(arg.shape()).filter(|shape| shape.cols > 0).map(|shape| shape.rows);
+    if call.args.len() > 1
+        && call.args.iter().all(|arg| rows_of(arg).is_some() && rows_of(arg) == rows_of(&call.args[0]))
+    {
+        let steps: Steps = |call, parts| map_shown_frame(call, parts, &(0..call.args.len()).collect::<Vec<_>>());
+        return Ok(Split::survey_of_frame(call, steps));
+    }
     let Some(shapes) = shapes_of_parts(call.args) else { return Ok(None) };
     reshape::adjoined_shape(&shapes)?;
     let mut parts = spread(call.args).to_vec();
@@ -124,6 +132,12 @@ fn split_columns(call: &Call) -> Result<Option<Split>> {
 }
 
 fn split_rows(call: &Call) -> Result<Option<Split>> {
+    if let (Some(first), [_, rest @ ..]) = (call.args[0].head(), &*call.args) {
+        let kinds = |frame: &Frame| frame.columns().iter().map(Column::kind).collect::<Vec<_>>();
+        let is_alike =
+            |arg: &Value| arg.head().is_some_and(|own| own.names() == first.names() && kinds(&own) == kinds(&first));
+        return Ok((!rest.is_empty() && rest.iter().all(is_alike)).then_some(Split::Move(Move::StackFrames)));
+    }
     shapes_of_parts(call.args)
         .map(|shapes| reshape::stacked_shape(&shapes).map(|_| Split::Move(Move::Stack)))
         .transpose()

@@ -8,6 +8,7 @@ use smallvec::smallvec;
 
 use super::cells::table_types;
 use super::reshaping::rearranged;
+use super::sorting;
 use crate::indexing::Axis;
 use crate::split::{Kernel, Map, Parts, Split, Yield};
 use crate::{
@@ -29,7 +30,12 @@ pub const BUILTINS: &[Declaration] = &[
              directions ties keep their order, and NaN comes last. `index.return=TRUE` gives the column of the \
              rows' old numbers instead.",
         )
-        .named_after(1),
+        .named_after(1)
+        .splitting(|call| {
+            let survey =
+                Split::Survey { builtin: call.builtin, steps: order_in_parts, result_bytes: call.args[0].bytes() };
+            Ok((call.shape(0)?.cells() > 0).then_some(survey))
+        }),
         effects: Effects::pure,
         facts: |args| {
             one(match args[3].number() {
@@ -140,16 +146,26 @@ fn contains_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> 
     Ok(parts.map(&map, &mut args)?.map(|count| one(count[0].number() != Some(0.0))))
 }
 
+fn order_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let (by, descending) = (sort_columns(call)?, call.flag(2)?);
+    let result = match call.flag(3)? {
+        _ if by.is_empty() || !parts.shows_rows() => None,
+        true => sorting::old_places(parts, &call.args[0], &by, descending)?,
+        false => sorting::sorted(parts, call.args[0].clone(), by, descending)?,
+    };
+    Ok(result.map(one))
+}
+
 /// The columns that `by` names, from 0.
 fn sort_columns(call: &Call) -> Result<Vec<usize>> {
-    let shape = call.matrix(0)?.shape();
+    let shape = call.shape(0)?;
     let column = |number: i64| match usize::try_from(number) {
         Ok(number) if (1..=shape.cols).contains(&number) => Ok(number - 1),
         _ => bail!(Index, "cannot sort a {shape} matrix by column {number}"),
     };
     match &call.args[1] {
-        Value::Matrix(by) if by.rows() == 1 || by.cols() == 1 => {
-            call.dense(1)?.cells().iter().map(|&number| column(as_index(number))).collect()
+        by if by.matrix_shape().is_some_and(|shape| shape.rows == 1 || shape.cols == 1) => {
+            call.fetched(1)?.cells().iter().map(|&number| column(as_index(number))).collect()
         }
         by => Ok(vec![column(by.whole_number().ok_or_else(|| call.mismatch(1, "a number or a vector"))?)?]),
     }
@@ -157,7 +173,21 @@ fn sort_columns(call: &Call) -> Result<Vec<usize>> {
 
 const MARGINS: &[(&str, Axis)] = &[("rows", Axis::Rows), ("cols", Axis::Cols)];
 
+fn filter_frame(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let args = [call.args[0].clone(), call.args[1].clone(), call.args[2].clone(), false.into()];
+    let cut = if call.is_given(2) { &[0, 2][..] } else { &[0] };
+    let kept = if parts.shows_rows() { parts.map_frame(call.builtin, &args, cut)? } else { None };
+    Ok(match kept.as_ref().filter(|kept| kept.shape().is_some_and(|shape| shape.rows == 0)).and_then(Value::head) {
+        Some(head) if call.flag(3)? => Some(one(ferrodml_frames::select::blank_row(&head)?)),
+        _ => kept.map(one),
+    })
+}
+
 fn split_remove_empty(call: &Call) -> Result<Option<Split>> {
+    if let (Some(shape), Axis::Rows) = (call.args[0].head().and(call.args[0].shape()), call.choice(1, MARGINS)?) {
+        let fits = !call.is_given(2) || call.args[2].matrix_shape() == Some(Shape::new(shape.rows, 1));
+        return Ok(Split::survey_of_frame(call, filter_frame).filter(|_| fits));
+    }
     let (Some(target), Axis::Rows) = (call.args[0].outline(), call.choice(1, MARGINS)?) else { return Ok(None) };
     let (is_selected, least_rows) = (call.is_given(2), call.flag(3)?.into());
     let is_cut = |position| position == 0 || (position == 2 && is_selected);

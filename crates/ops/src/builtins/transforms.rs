@@ -141,7 +141,7 @@ fn encode_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
     };
     let meta = Value::from(Findings::metadata(call.pool, &head, &spec(call, 1, head.names())?, &findings)?);
     let args = [call.args[0].clone(), call.args[1].clone(), meta.clone(), Value::Unset];
-    Ok(parts.map_frame(Builtin::Transformapply, &args)?.map(|encoded| smallvec![encoded, meta]))
+    Ok(parts.map_frame(Builtin::Transformapply, &args, &[0])?.map(|encoded| smallvec![encoded, meta]))
 }
 
 /// Where the plain matrix would make memory short, its groups are made straight from the codes.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Yield;
-use crate::builtins::{AggregateStep, DiagonalStep, TableStep, windows};
+use crate::builtins::{AggregateStep, DiagonalStep, SortStep, TableStep, TreeStep, windows};
 use crate::primitive::Primitive;
 use crate::{Builtin, Sandbox, Value};
 
@@ -34,6 +34,8 @@ pub enum Kernel {
     Aggregate(AggregateStep),
     Diagonal(DiagonalStep),
     Table(TableStep),
+    Sort(SortStep),
+    Tree(TreeStep),
     /// Its arguments are the values, and perhaps their weights.
     Ranks(Descent),
 }
@@ -53,6 +55,8 @@ impl Kernel {
             Self::Aggregate(step) => return Ok(vec![step.run(pool, rows.start, args)?]),
             Self::Diagonal(step) => return Ok(vec![step.run(pool, args)?]),
             Self::Table(step) => return Ok(vec![step.run(pool, rows, args)?]),
+            Self::Sort(step) => return Ok(vec![step.run(pool, rows.start, args)?]),
+            Self::Tree(step) => return step.run(pool, rows.start, args),
             Self::Ranks(descent) => {
                 let values = Self::matrix(&args[0])?.to_dense(pool)?;
                 let weights = Self::matrix(&args[1]).ok().map(|own| own.to_dense(pool)).transpose()?;

@@ -13,7 +13,8 @@ use ferrodml_error::Result;
 use ferrodml_frames::Frame;
 use ferrodml_frames::transform::Findings;
 use ferrodml_kernels::cumulative::Running;
-use ferrodml_kernels::{Matrix, Shape, Share};
+use ferrodml_kernels::sort::Buckets;
+use ferrodml_kernels::{Dense, Matrix, Shape, Share};
 pub use kernel::{Kernel, run_block, run_block_on_compressed};
 pub use map::{Cut, Map, Yield};
 
@@ -59,6 +60,12 @@ pub enum Move {
     Reshape(Shape),
     /// The rows of the first argument, last first.
     Reverse,
+    /// The rows of the first argument, in order.
+    Sort(Buckets),
+    /// These rows and columns of the first argument, which is a frame.
+    FramePart(Range<usize>, Vec<usize>),
+    /// The arguments, which are frames with the same names and types, one below another.
+    StackFrames,
 }
 
 /// A place that has matrices in parts. Where it gives nothing, it cannot run the form and has left the arguments alone.
@@ -76,14 +83,21 @@ pub trait Parts {
 
     fn make(&self, maker: &Maker) -> Result<Value>;
 
-    fn map_frame(&self, _builtin: Builtin, _args: &[Value]) -> Result<Option<Value>> {
-        Ok(None)
+    /// Whether a survey may look at single rows, and move them to another part. Sites keep theirs.
+    fn shows_rows(&self) -> bool {
+        true
     }
 
-    /// The names and types of a frame, and what each part of it tells the encoders of `spec`.
-    fn survey_frame(&self, _frame: &Value, _spec: &str) -> Result<Option<FrameSurvey>> {
-        Ok(None)
+    /// Into how many parts it would cut so many rows, if each is to be in memory whole.
+    fn part_count(&self, _rows: usize, _bytes: usize) -> usize {
+        1
     }
+
+    /// As [`Split::FrameMap`], but it cuts the arguments at these positions, which have equally many rows.
+    fn map_frame(&self, builtin: Builtin, args: &[Value], cut: &[usize]) -> Result<Option<Value>>;
+
+    /// The names and types of a frame, and what each part of it tells the encoders of `spec`.
+    fn survey_frame(&self, frame: &Value, spec: &str) -> Result<Option<FrameSurvey>>;
 
     /// The matrix or its transpose, which is made where the matrix is.
     fn turned(&self, mut matrix: Value, is_turned: bool) -> Result<Option<Value>> {
@@ -128,7 +142,7 @@ impl Split {
                 return Ok(results);
             }
             Self::Survey { builtin, steps, .. } => return steps(&Call::new(builtin, on.host(), args, &[], 1), on),
-            Self::FrameMap(builtin) => on.map_frame(builtin, args)?,
+            Self::FrameMap(builtin) => on.map_frame(builtin, args, &[0])?,
             Self::Scan(running) => on.scan(running, &args[0])?,
             Self::Filter { map, least_rows } => match on.filter(&map, args)? {
                 Some(kept) if let Some(Shape { rows: 0, cols }) = kept.shape() => {
@@ -153,6 +167,12 @@ impl Split {
         Ok((call.args[0].type_of() == Type::FRAME).then_some(Self::FrameMap(call.builtin)))
     }
 
+    /// Of a builtin whose first argument is a frame with cells.
+    pub(crate) fn survey_of_frame(call: &Call, steps: Steps) -> Option<Self> {
+        let fits = call.args[0].type_of() == Type::FRAME && call.args[0].shape()?.cells() > 0;
+        fits.then_some(Self::Survey { builtin: call.builtin, steps, result_bytes: call.args[0].bytes() })
+    }
+
     /// About the memory that the results would take beside the operands, if it all ran there.
     pub fn result_bytes(&self, args: &[Value]) -> usize {
         match self {
@@ -161,13 +181,25 @@ impl Split {
             }
             Self::Scan(_) => args[0].shape().map_or(0, |shape| Outline::dense(shape).bytes()),
             Self::Survey { result_bytes, .. } => *result_bytes,
-            Self::FrameMap(_) | Self::Move(Move::Transpose | Move::Stack | Move::Reverse) => {
+            Self::FrameMap(_) | Self::Move(Move::Transpose | Move::Stack | Move::Reverse | Move::Sort(_)) => {
                 matrices(args).map(Value::bytes).fold(0, usize::saturating_add)
             }
-            Self::Move(Move::Slice(..) | Move::Assign(..) | Move::Reshape(_)) => 0,
+            Self::Move(
+                Move::Slice(..) | Move::Assign(..) | Move::Reshape(_) | Move::FramePart(..) | Move::StackFrames,
+            ) => 0,
             Self::Make(maker) => maker.outline().bytes(),
         }
     }
+}
+
+/// As [`Parts::map_frame`], for a builtin that sites do not run.
+pub(crate) fn map_shown_frame(call: &Call, parts: &dyn Parts, cut: &[usize]) -> Result<Option<Results>> {
+    Ok(if parts.shows_rows() { parts.map_frame(call.builtin, call.args, cut)?.map(one) } else { None })
+}
+
+/// A small matrix, wherever it is.
+pub(crate) fn dense_of(host: &dyn Host, matrix: Value) -> Result<Dense> {
+    Kernel::matrix(&host.fetch(matrix)?)?.to_dense(host.pool())
 }
 
 /// The arguments, or the elements of a list that is the only one.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ferrodml_error::{Result, bail};
 use ferrodml_kernels::cumulative::Running;
 use ferrodml_kernels::random::Recipe;
+use ferrodml_kernels::sort::Buckets;
 use ferrodml_kernels::{Matrix, Piece, Pool, Shape, index, product, reshape};
 use ferrodml_ops::Maker;
 
@@ -55,6 +56,26 @@ impl Block<'_> {
 
     pub(super) fn reshape(&self, block: &Matrix, cols: usize) -> Result<Matrix> {
         reshape::reshape(self.pool, block.clone(), Shape::new(self.rows.len(), cols))
+    }
+
+    pub(super) fn reverse(&self, item: usize) -> Result<Matrix> {
+        reshape::reverse_rows(self.pool, self.stream(0).next().expect("there is a block")?.items[item].matrix())
+    }
+
+    pub(super) fn distribute(&self, block: &Matrix, buckets: &Buckets) -> Result<()> {
+        let (rows, offsets) = buckets.distribute(self.pool, self.rows.start, block)?;
+        offsets.windows(2).enumerate().filter(|(_, ends)| ends[0] < ends[1]).try_for_each(|(key, ends)| {
+            let items = vec![rows_of(self.pool, &rows, ends[0] as usize..ends[1] as usize)?.into()];
+            self.task.emit(key, Parcel { place: [self.rows.start, 0], items }.encode()?)
+        })
+    }
+
+    pub(super) fn sort(&self, buckets: &Buckets, cols: usize) -> Result<Matrix> {
+        let parts: Vec<_> = self.sorted_stream()?.iter().map(|parcel| parcel.items[0].matrix().clone()).collect();
+        if parts.is_empty() {
+            return Matrix::zeros(self.pool, Shape::new(0, cols));
+        }
+        buckets.sort(self.pool, &stack(self.pool, parts)?)
     }
 
     pub(super) fn scatter(&self, block: &Matrix, targets: &Layout, route: Route) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The executor's side: running a stage's program on one partition.
 
 mod blocks;
+pub mod frames;
 pub mod jni;
 
 use std::ops::Range;
@@ -88,6 +89,7 @@ impl Block<'_> {
             Op::Scatter { targets, route } => {
                 return self.scatter(args[0].matrix(), targets, *route).map(|()| Vec::new());
             }
+            Op::Distribute(buckets) => return self.distribute(args[0].matrix(), buckets).map(|()| Vec::new()),
             Op::Deliver(fan_in) => {
                 let partition = self.task.partition();
                 let bytes = Parcel { place: [partition, 0], items: args }.encode()?;
@@ -95,13 +97,16 @@ impl Block<'_> {
             }
             Op::Merge => return Ok(merge(pool, self.sorted_stream()?)?.into_iter().map(Item::Partial).collect()),
             Op::Describe => return Ok(describe(args[0].matrix())),
+            Op::Frame(op) => return self.apply_to_frame(op, args),
             Op::Read(reading) => return reading.run(self),
-            Op::Write(writing) => return writing.run(self, args[0].matrix()),
+            Op::Write(writing) => return writing.run(self, &args[0]),
             Op::Rounds(encoded) => return crate::parfor::run_share(self, encoded, args.remove(0).into_value()),
             Op::Make(maker) => blocks::make(pool, maker, rows)?,
             Op::Cut => index::slice(pool, args[0].matrix(), rows, 0..args[0].matrix().cols())?,
             Op::Window { items, skipped, cols } => self.window(items, *skipped, cols)?,
             Op::Reshape(cols) => self.reshape(args[0].matrix(), *cols)?,
+            Op::Reverse(item) => self.reverse(*item)?,
+            Op::Sort(buckets, cols) => self.sort(buckets, *cols)?,
             Op::Assemble(cols) => self.assemble(*cols)?,
             Op::Patch(corner) => self.patch(args, *corner)?,
             Op::Finish => args.remove(0).into_partial().finish(pool)?,

@@ -1,12 +1,12 @@
-//! Reading a matrix: each task takes a range of bytes of one file.
+//! Reading a matrix or frame: each task takes a range of bytes of one file.
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use ferrodml_error::{Result, bail, error};
+use ferrodml_error::{ErrorKind, Result, bail, error};
 use ferrodml_io::parts::{self, Split};
-use ferrodml_io::{Context, Format, ReadOptions};
+use ferrodml_io::{Context, DataType, Format, ReadOptions};
 use ferrodml_kernels::{Matrix, Pool, Shape};
 use ferrodml_ops::{Outline, Results, Value, one};
 use ferrodml_runtime::Request;
@@ -14,13 +14,14 @@ use serde::{Deserialize, Serialize};
 
 use super::system::{Entry, SHARE, System, is_of_hadoop};
 use crate::executor::Block;
+use crate::executor::frames::warnings;
 use crate::graph::Node;
 use crate::layout::Layout;
 use crate::matrix::Blocks;
 use crate::operators::Dispatch;
 use crate::parcel::Item;
 use crate::program::Op;
-use crate::{Spark, placement};
+use crate::{Spark, lock, placement};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reading {
@@ -40,7 +41,12 @@ pub fn read(spark: &Spark, request: &Request, args: &mut [Value]) -> Result<Opti
     let read = if is_of_hadoop(&path) {
         let on = Dispatch::new(spark, request)?;
         let found = Reading::find(System(Some(&*on.session.cluster)), &path, &path, &given, on.pool);
-        let unsupported = || error!(Unsupported, "Hadoop's file systems give only matrices in csv, parquet and binary");
+        let unsupported = || {
+            error!(
+                Unsupported,
+                "Hadoop's file systems give only matrices in csv, parquet and binary, and frames in csv"
+            )
+        };
         found.and_then(|found| found.ok_or_else(unsupported)?.start(&on))
     } else {
         let given_path = path.strip_prefix("file://").or(path.strip_prefix("file:")).unwrap_or(&path);
@@ -49,14 +55,24 @@ pub fn read(spark: &Spark, request: &Request, args: &mut [Value]) -> Result<Opti
             Reading::find(System(None), given_path, real.to_str()?, &given, request.store().pool()).ok()?
         });
         let is_wanted = |found: &Reading| placement::time(spark, request, &[], found.expected_bytes()) < 0.0;
-        let Some(found) = found.filter(is_wanted) else { return Ok(None) };
-        found.start(&Dispatch::new(spark, request)?)
+        let Some(found) = found.filter(is_wanted).filter(|found| !found.is_frame() || found.options.cols > Some(1))
+        else {
+            return Ok(None);
+        };
+        let is_frame = found.is_frame();
+        match found.start(&Dispatch::new(spark, request)?) {
+            // A line end in a quoted cell may be the cause, and the driver reads that.
+            Err(error) if is_frame && matches!(error.kind(), ErrorKind::File | ErrorKind::Value | ErrorKind::Shape) => {
+                return Ok(None);
+            }
+            read => read,
+        }
     };
     read.map(|matrix| Some(one(matrix))).map_err(|error| error.within(format_args!("cannot read {path}")))
 }
 
 impl Reading {
-    /// Nothing unless it is a matrix in a format that is read in splits. `real` is where the links in `path` lead.
+    /// Nothing unless it is of a kind and a format that are read in splits. `real` is where the links in `path` lead.
     fn find(system: System, path: &str, real: &str, given: &ReadOptions, pool: &Pool) -> Result<Option<Self>> {
         const LONGEST_MTD: u64 = 1 << 26;
         let Some(entry) = system.status(real)? else { bail!(File, "there is no such file or folder") };
@@ -86,6 +102,10 @@ impl Reading {
         Ok(Some(Self { files, splits: Vec::new(), options, header, targets: None }))
     }
 
+    fn is_frame(&self) -> bool {
+        self.options.data_type == Some(DataType::Frame)
+    }
+
     fn declared(&self) -> Option<(Shape, Option<usize>)> {
         let shape = Shape::new(self.options.rows?, self.options.cols?);
         Some((shape, self.options.nnz.filter(|&count| shape.suits_sparse(count))))
@@ -96,7 +116,8 @@ impl Reading {
     }
 
     fn expected_bytes(&self) -> usize {
-        self.declared().map_or(self.stored_bytes(), |(shape, nonzeros)| shape.bytes(nonzeros))
+        let declared = self.declared().map(|(shape, nonzeros)| shape.bytes(nonzeros));
+        declared.filter(|&bytes| !self.is_frame() || bytes > self.stored_bytes()).unwrap_or(self.stored_bytes())
     }
 
     /// The data is read and cached at once, since it decides the shape, may be wrong, and may be replaced later.
@@ -113,6 +134,11 @@ impl Reading {
             self.splits.extend(ranges.blocks().map(|range| (file, range.start as u64..range.end as u64)));
         }
         let (tasks, options) = (Arc::new(Layout::of_tasks(self.splits.len())), self.options.clone());
+        if self.is_frame() {
+            let frame = on.settled(Node::map(&tasks, Op::Read(Box::new(self)), Vec::new()))?;
+            let frame = frame.ok_or_else(|| error!(File, "it has no rows, or its parts differ in their columns"))?;
+            return parts::stacked_shape(&options, frame.shape().into_iter()).map(|_| frame);
+        }
         let (node, descriptions) = match self.declared().filter(|_| options.format == Some(Format::Binary)) {
             Some((shape, _)) if shape.cells() == 0 => return Ok(Matrix::zeros(on.pool, shape)?.into()),
             Some((shape, nonzeros)) => {
@@ -154,6 +180,12 @@ impl Reading {
         let split = Split { read: &read, name: &entry.name, len: entry.len, range, header: &self.header };
         let context = Context::new(block.pool);
         let outcome = match &self.targets {
+            None if self.is_frame() => {
+                let messages = Mutex::new(Vec::new());
+                let warn = |message: &str| lock(&messages).push(format!("{path}: {message}"));
+                let frame = split.read_frame(&self.options, Context { warn: &warn, ..context });
+                frame.map(|frame| vec![Value::Frame(frame).into(), warnings(&lock(&messages))])
+            }
             None => split.read_rows(&self.options, context).map(|rows| vec![rows.into()]),
             Some(targets) => {
                 let emit = |corner, piece: Matrix| block.emit_rows(&piece, targets, corner);

@@ -1,12 +1,13 @@
-//! Writing a matrix as a folder: each task makes one part, and the driver puts the folder in place.
+//! Writing a matrix or frame as a folder: each task makes one part, and the driver puts the folder in place.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::sync::Arc;
 
 use ferrodml_error::{Result, error};
+use ferrodml_frames::ColumnType;
 use ferrodml_io::{Context, Format, WriteOptions, parts};
-use ferrodml_kernels::{Matrix, Share};
+use ferrodml_kernels::Share;
 use ferrodml_ops::{Results, Value};
 use ferrodml_runtime::Request;
 use serde::{Deserialize, Serialize};
@@ -14,12 +15,13 @@ use serde::{Deserialize, Serialize};
 use super::system::{DRAFT, System, fault, is_of_hadoop};
 use crate::Spark;
 use crate::executor::Block;
-use crate::graph::Node;
+use crate::frame::ResidentFrame;
+use crate::graph::{Node, Output};
 use crate::layout::Layout;
 use crate::matrix::Resident;
 use crate::operators::Dispatch;
 use crate::parcel::Item;
-use crate::program::Op;
+use crate::program::{FrameOp, Op};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Writing {
@@ -31,16 +33,23 @@ pub struct Writing {
 
 /// Nothing if the driver should write it. That gives a single file, and so is preferred for what is small.
 pub fn write(spark: &Spark, request: &Request, args: &mut [Value]) -> Result<Option<Results>> {
-    if args[0].matrix_shape().is_none_or(|shape| shape.cells() == 0) {
+    let frame = ResidentFrame::of_remote(&args[0]);
+    if frame.is_none() && args[0].matrix_shape().is_none_or(|shape| shape.cells() == 0) {
         return Ok(None);
     }
     let (path, given) = ferrodml_external::write_arguments(request.host(), args)?;
-    let is_spread = |resident: Arc<Resident>| {
-        (spark.settings.is_forced && resident.home().layout.count() > 1)
-            || args[0].bytes() > Share::AT_EASE.of(request.budget())
+    let blocks = frame.as_ref().map(|own| own.node.layout.count());
+    let is_spread =
+        |blocks| (spark.settings.is_forced && blocks > 1) || args[0].bytes() > Share::AT_EASE.of(request.budget());
+    let is_wanted = is_of_hadoop(&path)
+        || blocks.or(Resident::of_remote(&args[0]).map(|own| own.home().layout.count())).is_some_and(is_spread);
+    // Each part of a frame would repeat what `transformencode` has noted.
+    let has_parts = |options: &WriteOptions| {
+        frame.as_ref().is_none_or(|own| options.format != Some(Format::Binary) && !parts::has_metadata(&own.head))
     };
-    let is_wanted = is_of_hadoop(&path) || Resident::of_remote(&args[0]).is_some_and(is_spread);
-    let Some(options) = parts::writable(path.as_ref(), given).filter(|_| is_wanted) else { return Ok(None) };
+    let Some(options) = parts::writable(path.as_ref(), given).filter(|own| is_wanted && has_parts(own)) else {
+        return Ok(None);
+    };
     let on = Dispatch::new(spark, request)?;
     let fill = |folder: &str| write_parts(&on, &args[0], folder, &options);
     let written = match System::of(&path, &*on.session.cluster) {
@@ -52,18 +61,37 @@ pub fn write(spark: &Spark, request: &Request, args: &mut [Value]) -> Result<Opt
 
 /// Gives the text of the `.mtd` file.
 fn write_parts(on: &Dispatch, value: &Value, folder: &str, options: &WriteOptions) -> Result<String> {
+    if let Some(frame) = ResidentFrame::of_remote(value) {
+        let storing = Node::map(&frame.node.layout, Op::Frame(FrameOp::ForStoring), vec![frame.node.output(0)]);
+        let has_floats = frame.head.columns().iter().any(|column| column.kind() == ColumnType::Fp32);
+        let stored = if has_floats { on.settled(storing)?.as_ref().and_then(ResidentFrame::of_remote) } else { None };
+        let frame = stored.unwrap_or(frame);
+        write_blocks(on, frame.node.output(0), &frame.node.layout, folder, options)?;
+        return Ok(parts::describe_frame(&frame.head, frame.shape().rows, options));
+    }
     let mut blocks = on.blocks(value)?;
     let (shape, side) = (blocks.shape(), options.block_size);
     if options.format == Some(Format::Binary) && blocks.layout.blocks().any(|rows| rows.start % side != 0) {
         let height = shape.rows.div_ceil(blocks.layout.count()).next_multiple_of(side);
         blocks = on.realign(&blocks, &Layout::even(shape.rows, height).into());
     }
-    on.request.explain(|| format!("runs on Spark: {} parts", blocks.layout.count()));
-    let digits = blocks.layout.count().to_string().len().max(5);
+    Ok(parts::describe(shape, write_blocks(on, blocks.output, &blocks.layout, folder, options)?, options))
+}
+
+/// Gives the number of non-zeros of a matrix.
+fn write_blocks(
+    on: &Dispatch,
+    blocks: Output,
+    layout: &Arc<Layout>,
+    folder: &str,
+    options: &WriteOptions,
+) -> Result<usize> {
+    on.request.explain(|| format!("runs on Spark: {} parts", layout.count()));
+    let digits = layout.count().to_string().len().max(5);
     let writing = Writing { folder: folder.into(), options: options.clone(), digits };
-    let counts = on.gather(&Node::map(&blocks.layout, Op::Write(writing), vec![blocks.output]), &[0])?;
+    let counts = on.gather(&Node::map(layout, Op::Write(writing), vec![blocks]), &[0])?;
     System::of(folder, &*on.session.cluster).delete_drafts(folder)?;
-    Ok(parts::describe(shape, counts.iter().map(|count| count.number(0) as usize).sum(), options))
+    Ok(counts.iter().map(|count| count.number(0) as usize).sum())
 }
 
 /// The old value goes only when the new one is complete beside it.
@@ -91,11 +119,16 @@ fn replace(system: System, path: &str, fill: impl FnOnce(&str) -> Result<String>
 
 impl Writing {
     /// One task's work.
-    pub fn run(&self, block: &Block, rows: &Matrix) -> Result<Vec<Item>> {
+    pub fn run(&self, block: &Block, rows: &Item) -> Result<Vec<Item>> {
         let name = format!("part-{:01$}", block.task.partition(), self.digits);
         System::of(&self.folder, block.task).create(&self.folder, &name, |file| {
-            parts::write(rows, block.rows.start, &self.options, Context::new(block.pool), file)
+            let (top, context) = (block.rows.start, Context::new(block.pool));
+            match rows {
+                Item::Value(Value::Frame(rows)) => parts::write_frame(rows, top, &self.options, context, file),
+                _ => parts::write(rows.matrix(), top, &self.options, context, file),
+            }
         })?;
-        Ok(vec![Value::Int(rows.count_nonzeros() as i64).into()])
+        let nonzeros = if let Item::Value(Value::Matrix(rows)) = rows { rows.count_nonzeros() } else { 0 };
+        Ok(vec![Value::Int(nonzeros as i64).into()])
     }
 }

@@ -18,7 +18,7 @@ use crate::session::Session;
 /// A value up to this size travels with the tasks. A broadcast of its own would take longer.
 const INLINE_BYTES: usize = 64 << 10;
 /// A longer chain of lazy nodes is computed, so that programs and the recursion over them stay small.
-const LONGEST_CHAIN: usize = 48;
+pub(super) const LONGEST_CHAIN: usize = 48;
 
 /// One piece of work on its way to Spark.
 pub struct Dispatch<'a> {

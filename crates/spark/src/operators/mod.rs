@@ -1,6 +1,7 @@
 //! The forms of splits, as they turn into nodes.
 
 mod dispatch;
+mod frames;
 mod maps;
 mod products;
 mod rearranging;
@@ -8,8 +9,8 @@ mod rearranging;
 pub use dispatch::Dispatch;
 use ferrodml_error::Result;
 use ferrodml_kernels::cumulative::Running;
-use ferrodml_ops::split::{Map, Move, Parts};
-use ferrodml_ops::{Host, Maker, Results, Value};
+use ferrodml_ops::split::{FrameSurvey, Map, Move, Parts};
+use ferrodml_ops::{Builtin, Host, Maker, Results, Value};
 
 use crate::graph::Node;
 use crate::matrix::Blocks;
@@ -40,9 +41,24 @@ impl Parts for Dispatch<'_> {
             Move::Assign(rows, cols) => Some(self.assign(&args[0], [rows.start, cols.start], &args[args.len() - 1])?),
             Move::Stack => Some(self.stack(args)?),
             Move::Reshape(shape) => self.reshape(&args[0], shape)?,
-            Move::Reverse => None,
+            Move::FramePart(rows, cols) => return self.frame_part(&args[0], rows, cols),
+            Move::StackFrames => None,
+            Move::Reverse => Some(self.reverse(self.blocks(&args[0])?)),
+            Move::Sort(buckets) => return self.sort(self.blocks(&args[0])?, buckets).map(Some),
         };
         blocks.map(|blocks| self.publish(blocks)).transpose()
+    }
+
+    fn map_frame(&self, builtin: Builtin, args: &[Value], cut: &[usize]) -> Result<Option<Value>> {
+        self.mapped_frame(builtin, args, cut)
+    }
+
+    fn survey_frame(&self, frame: &Value, spec: &str) -> Result<Option<FrameSurvey>> {
+        self.surveyed_frame(frame, spec)
+    }
+
+    fn part_count(&self, rows: usize, bytes: usize) -> usize {
+        self.session.layout(rows, bytes).count()
     }
 
     fn make(&self, maker: &Maker) -> Result<Value> {

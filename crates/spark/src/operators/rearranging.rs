@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ferrodml_error::Result;
+use ferrodml_kernels::sort::Buckets;
 use ferrodml_kernels::{Matrix, Shape};
 use ferrodml_ops::{Outline, Value};
 
@@ -21,6 +22,24 @@ impl Dispatch<'_> {
         let layout = self.session.layout(shape.rows, shape.bytes(blocks.nonzeros));
         let node = Node::shuffled(&layout, Op::Assemble(shape.cols), scatter(blocks, &layout, Route::Transposed));
         Blocks::of(node, shape.cols, blocks.nonzeros)
+    }
+
+    pub(super) fn reverse(&self, blocks: Blocks) -> Blocks {
+        let order = || (0..blocks.layout.count()).rev();
+        let layout = Layout::of_heights(order().map(|index| blocks.layout.block(index).len())).into();
+        let stream = Stream::Blocks(blocks.output.node.clone(), order().map(|index| index..index + 1).collect());
+        Blocks::of(
+            Node::new(&layout, Op::Reverse(blocks.output.item), Vec::new(), vec![stream]),
+            blocks.cols,
+            blocks.nonzeros,
+        )
+    }
+
+    /// Each bucket becomes a block.
+    pub(super) fn sort(&self, blocks: Blocks, buckets: Buckets) -> Result<Value> {
+        let tasks = Layout::of_tasks(buckets.count()).into();
+        let shares = Node::map(&blocks.layout, Op::Distribute(buckets.clone()), vec![blocks.output]);
+        self.kept_rows(Node::shuffled(&tasks, Op::Sort(buckets, blocks.cols), shares))
     }
 
     /// The rows stay in their blocks, unless they are few enough for one.

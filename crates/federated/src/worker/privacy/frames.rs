@@ -39,7 +39,7 @@ impl Guard {
         }
         let mut origin = mark.origin;
         if rows < before {
-            self.check_rows(mark.privacy, if rows == 0 { before } else { rows })?;
+            self.check_share(mark.privacy, rows, before)?;
             // No other value is known to have the rows that are left.
             origin = Origin { order: std::hash::RandomState::new().hash_one(0), top: 0 };
         }

@@ -5,7 +5,7 @@ use ferrodml_io::Privacy;
 use ferrodml_kernels::aggregate::{Aggregate, Over, Summary};
 use ferrodml_kernels::block::{BlockProgram, Output, Source};
 use ferrodml_kernels::reshape::Sequence;
-use ferrodml_kernels::{Dense, Matrix, Piece, Pool, Shape, index, reshape};
+use ferrodml_kernels::{Dense, Matrix, Piece, Pool, index, reshape};
 use ferrodml_ops::builtins::TableStep;
 use ferrodml_ops::split::{Cut, Kernel, Map, Yield, run_block};
 use ferrodml_ops::{Builtin, Opener, Value};
@@ -13,7 +13,7 @@ use ferrodml_ops::{Builtin, Opener, Value};
 use super::mark::made_up_row;
 use super::spread::{self, Factor, Fold, largest_of_columns};
 use super::terms::{self, Terms};
-use super::{Guard, Mark};
+use super::{Guard, Mark, rare};
 use crate::worker::actions::Outcome;
 use crate::worker::tables::{Operands, repeated, rows_of};
 
@@ -40,6 +40,7 @@ impl Guard {
             Kernel::NonemptyRows => pass.filter(),
             Kernel::Builtin { builtin: Builtin::ShuffleRows, .. } => pass.shuffle(),
             Kernel::Builtin { builtin: Builtin::SuppressRare, .. } => pass.suppress_rare(),
+            Kernel::Builtin { builtin: Builtin::CountRefusals, .. } => pass.count_refusals(),
             _ => pass.run(top),
         }
     }
@@ -142,6 +143,10 @@ impl Pass<'_> {
     }
 
     fn judge(&self, real: Terms, made_up: Terms) -> Result<()> {
+        if self.is_enough(real, made_up)? { Ok(()) } else { Err(self.guard.refuse_few(self.mark.privacy)) }
+    }
+
+    fn is_enough(&self, real: Terms, made_up: Terms) -> Result<bool> {
         let (guard, privacy) = (self.guard, self.mark.privacy);
         let factor = |cells: Option<Matrix>, stand_in: Option<Matrix>| match cells.zip(stand_in) {
             Some((cells, stand_in)) => {
@@ -161,10 +166,7 @@ impl Pass<'_> {
                 return Err(guard.refusal(privacy, reason, "take it of federated data alone"));
             }
         }
-        match spread::is_enough(self.pool, [&weights, &values], real.fold, guard.policy.least_rows)? {
-            true => Ok(()),
-            false => Err(guard.refuse_few(privacy)),
-        }
+        spread::is_enough(self.pool, [&weights, &values], real.fold, guard.policy.least_rows)
     }
 
     /// Whether a table's row indices count its entries is no aggregate, so private ones never do.
@@ -225,7 +227,7 @@ impl Pass<'_> {
         }
     }
 
-    /// The number of rows that it keeps leaves the site.
+    /// The number of rows that it keeps leaves the site, and so does that of the others.
     fn filter(&self) -> Result<Vec<Outcome>> {
         let (values, target) = (&self.operands.values, Kernel::matrix(&self.operands.values[0])?);
         let (marks, mut kept) = (Kernel::matrix(&values[2]).unwrap_or(target), Vec::new());
@@ -234,7 +236,7 @@ impl Pass<'_> {
             marks.for_nonzeros_of_row(row, |_, _| kept.extend((kept.last() != Some(&row)).then_some(row)));
         }
         if self.operands.marks[if let Value::Unset = values[2] { 0 } else { 2 }].is_some() {
-            self.guard.check_rows(self.mark.privacy, if kept.is_empty() { target.rows() } else { kept.len() })?;
+            self.guard.check_share(self.mark.privacy, kept.len(), target.rows())?;
         }
         self.gather(&kept)
     }
@@ -262,21 +264,24 @@ impl Pass<'_> {
     }
 
     fn suppress_rare(&self) -> Result<Vec<Outcome>> {
-        let (pool, marks, least) = (self.pool, Kernel::matrix(&self.operands.values[0])?, self.guard.policy.least_rows);
-        let mut counts = vec![0; marks.cols()];
-        (0..marks.rows()).for_each(|row| marks.for_nonzeros_of_row(row, |col, _| counts[col] += 1));
-        let is_rare = |count: usize| (1..least).contains(&count);
-        let usual = |&count: &usize| match count {
-            _ if is_rare(count) => Some(0.0),
-            _ => (count > 0 && is_rare(marks.rows() - count)).then_some(1.0),
+        let (values, least) = (&self.operands.values, self.guard.policy.least_rows);
+        let (marks, cells) = (Kernel::matrix(&values[0])?, Kernel::matrix(&values[1]).ok());
+        let result = match self.mark.privacy {
+            Privacy::Aggregates => rare::suppressed(self.pool, marks, cells, least)?,
+            _ => marks.clone(),
         };
-        let changes: Vec<_> =
-            counts.iter().map(usual).enumerate().filter_map(|(col, cell)| Some((col, cell?))).collect();
-        let mut result = marks.clone();
-        for (col, cell) in changes.into_iter().filter(|_| self.mark.privacy == Privacy::Aggregates) {
-            result = index::assign(pool, result, 0, col, &Matrix::filled(pool, Shape::new(marks.rows(), 1), cell)?)?;
-        }
-        Ok(vec![Outcome::Stays(result.into(), Some(self.mark.clone()))])
+        let stand_in = self.stand_ins()?.swap_remove(0);
+        Ok(vec![Outcome::Stays(result.into(), Some(Mark { stand_in, ..self.mark.clone() }))])
+    }
+
+    /// It tells what a refusal would tell.
+    fn count_refusals(&self) -> Result<Vec<Outcome>> {
+        self.guard.check_rows(self.mark.privacy, self.map.rows)?;
+        let terms = |args: &[Value]| -> Result<Terms> {
+            Ok(terms::weighted(Kernel::matrix(&args[0])?.clone(), Kernel::matrix(&args[1])?.clone()))
+        };
+        let is_refused = !self.is_enough(terms(&self.operands.values)?, terms(&self.stand_ins()?)?)?;
+        Ok(vec![Outcome::of(Piece::Addend(Matrix::one_cell(is_refused.into())), None)])
     }
 }
 

@@ -7,6 +7,7 @@
 mod frames;
 mod maps;
 mod mark;
+mod rare;
 mod spread;
 mod terms;
 
@@ -78,7 +79,7 @@ impl Guard {
     }
 
     fn refuse_few(&self, privacy: Privacy) -> Error {
-        let help = "the rule holds at each site, and for each cell of a result: use wider slices or filters, merge rare \
+        let help = "the rule holds at each site, and for each cell of a result: use wider slices, filters or batches, merge rare \
                     categories and small groups, or cap outliers";
         self.refusal(privacy, "but here fewer count, or a few outweigh all others", help)
     }
@@ -90,6 +91,13 @@ impl Guard {
         } else {
             Ok(())
         }
+    }
+
+    /// Fails unless it may be told that `kept` of `all` rows meet a condition.
+    fn check_share(&self, privacy: Privacy, kept: usize, all: usize) -> Result<()> {
+        [kept, all - kept]
+            .into_iter()
+            .try_for_each(|count| self.check_rows(privacy, if count == 0 { all } else { count }))
     }
 
     fn check_leave(&self, privacy: Privacy) -> Result<()> {

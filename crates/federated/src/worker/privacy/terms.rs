@@ -65,7 +65,7 @@ pub fn of(pool: &Pool, map: &Map, args: &[Value], real: &Operands, pieces: &[Pie
         Kernel::Table(TableStep::Counting) => Some(Vec::new()),
         Kernel::Table(_) => Some(of_extents(pool, args, real, &found()?)?),
         Kernel::Builtin { .. } | Kernel::Images(_) => Some(vec![row_by_row(pool, map, args)?]),
-        Kernel::Primitive(_) | Kernel::Columns(_) | Kernel::NonemptyRows => None,
+        Kernel::Primitive(_) | Kernel::Columns(_) | Kernel::NonemptyRows | Kernel::Sort(_) | Kernel::Tree(_) => None,
     }])
 }
 
@@ -73,7 +73,7 @@ fn plain(values: Matrix) -> Terms {
     Terms { weights: None, values, fold: Fold::Sums }
 }
 
-fn weighted(weights: Matrix, values: Matrix) -> Terms {
+pub fn weighted(weights: Matrix, values: Matrix) -> Terms {
     Terms { weights: Some(weights), ..plain(values) }
 }
 

@@ -38,6 +38,7 @@ fn nothing_that_rests_on_a_few_rows_leaves() {
         "sum(X[, 4] == 4)",
         "sum(X[, 4] != 4)",
         "var(x * e)",
+        "nrow(removeEmpty(target=x, margin='rows', select=X[, 4] != 4))",
         "sum(colSds(X * e))",
         "mean(x, e)",
         "cov(x, e)",

@@ -11,6 +11,7 @@ use ferrodml_kernels::reshape::transpose;
 use smallvec::smallvec;
 pub use table::{TableCall, TableStep};
 
+use crate::split::{Parts, Split};
 use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
 
 const DATA: &[Param] = &[Param::required("data")];
@@ -65,7 +66,8 @@ pub const BUILTINS: &[Declaration] = &[
             "The distinct values of a matrix, as a column in ascending order with NaN last. `dir=\"r\"` gives those of \
              each row and `dir=\"c\"` those of each column, padded with zeros to the longest.",
         )
-        .named_after(1),
+        .named_after(1)
+        .splitting(split_distinct),
         effects: Effects::pure,
         facts: |args| {
             one(match known_direction(&args[1]) {
@@ -92,7 +94,8 @@ pub const BUILTINS: &[Declaration] = &[
             "The number of distinct values, as an int. Zero is a value, and all NaNs are one. `dir=\"r\"` gives a column \
              with the number for each row, and `dir=\"c\"` a row with that for each column.",
         )
-        .named_after(1),
+        .named_after(1)
+        .splitting(split_distinct),
         effects: Effects::pure,
         facts: |args| count_facts(&args[0], known_direction(&args[1])),
         run: |call| count_distinct(call, call.choice(1, DIRECTIONS)?),
@@ -165,6 +168,19 @@ const DIRECTIONS: &[(&str, Direction)] = &[("rc", Direction::Whole), ("r", Direc
 
 fn known_direction(argument: &Facts) -> Option<Direction> {
     DIRECTIONS.iter().find(|&&(name, _)| argument.text() == Some(name)).map(|&(_, direction)| direction)
+}
+
+fn split_distinct(call: &Call) -> Result<Option<Split>> {
+    let is_whole = matches!(call.choice(1, DIRECTIONS)?, Direction::Whole) && call.shape(0)?.cells() > 0;
+    Ok(is_whole.then_some(Split::Survey { builtin: call.builtin, steps: distinct_in_parts, result_bytes: 0 }))
+}
+
+fn distinct_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let values = if parts.shows_rows() { super::sorting::distinct(parts, &call.args[0])? } else { None };
+    Ok(values.map(|values| match values.shape() {
+        Some(shape) if call.builtin == Builtin::CountDistinct => one(shape.rows as i64),
+        _ => one(values),
+    }))
 }
 
 fn count_distinct(call: &Call, direction: Direction) -> Result<Results> {

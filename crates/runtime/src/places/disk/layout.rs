@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ferrodml_error::Result;
 use ferrodml_kernels::disk::DiskMatrix;
-use ferrodml_kernels::{Matrix, Shape, index};
+use ferrodml_kernels::{Matrix, Shape, index, reshape};
 use ferrodml_ops::Value;
 
 use super::stream::{Source, Stream};
@@ -71,4 +71,12 @@ pub(super) fn reshape(stream: &Stream, dense: &Value, Shape { rows, cols }: Shap
         Ok(ferrodml_kernels::Dense::new(Shape::new(rows.len(), cols), cells).into())
     };
     stream.collect(pieces, &[], work)
+}
+
+pub(super) fn reverse(stream: &Stream, matrix: &Value) -> Result<Value> {
+    let (pool, source) = (stream.pool, stream.source(matrix)?);
+    let all = source.shape().rows;
+    stream.collect(stream.pieces(all, 2 * source.row_bytes(), 0), &[], |rows| {
+        reshape::reverse_rows(pool, &source.rows(pool, all - rows.end..all - rows.start)?)
+    })
 }

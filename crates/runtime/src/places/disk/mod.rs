@@ -1,15 +1,17 @@
-//! The disk as a place: it runs splits on matrices that do not fit in memory, a run of rows at a time.
+//! The disk as a place: it runs splits on matrices and frames that do not fit in memory, a run of rows at a time.
 
+mod frames;
 mod layout;
 mod making;
 mod maps;
+mod shuffle;
 mod stream;
 
 use ferrodml_error::{ErrorKind, Result};
 use ferrodml_kernels::Share;
 use ferrodml_kernels::cumulative::Running;
-use ferrodml_ops::split::{Map, Move, Parts};
-use ferrodml_ops::{Host, Maker, Results, Value, disk_time};
+use ferrodml_ops::split::{FrameSurvey, Map, Move, Parts};
+use ferrodml_ops::{Builtin, Host, Maker, Results, Value, disk_time};
 use stream::Stream;
 
 use super::{Place, Quote, RAISE_LIMIT, Request, distinct, distinct_bytes, fetch_time};
@@ -39,14 +41,10 @@ fn run(request: &Request, args: &mut [Value]) -> Result<Option<Results>> {
     })
 }
 
-impl Parts for Stream<'_> {
-    fn host(&self) -> &dyn Host {
-        self.request.host()
-    }
-
-    fn map(&self, map: &Map, args: &mut [Value]) -> Result<Option<Results>> {
-        // An error about the arguments names the shapes of a piece. If they fit, the work in memory names the real ones.
-        maps::run(self, map, map.rows, args).or_else(|error| {
+impl Stream<'_> {
+    /// Such an error names the shapes and rows of a piece. If the arguments fit, the work in memory names the real ones.
+    fn unless_about_arguments<T>(&self, outcome: Result<Option<T>>, args: &[Value]) -> Result<Option<T>> {
+        outcome.or_else(|error| {
             let is_about_arguments = matches!(error.kind(), ErrorKind::Type | ErrorKind::Shape | ErrorKind::Value);
             if is_about_arguments && distinct_bytes(args) <= Share::RESIDENT.of(self.request.budget()) {
                 Ok(None)
@@ -54,6 +52,30 @@ impl Parts for Stream<'_> {
                 Err(error)
             }
         })
+    }
+}
+
+impl Parts for Stream<'_> {
+    fn host(&self) -> &dyn Host {
+        self.request.host()
+    }
+
+    fn map(&self, map: &Map, args: &mut [Value]) -> Result<Option<Results>> {
+        self.unless_about_arguments(maps::run(self, map, map.rows, args), args)
+    }
+
+    fn map_frame(&self, builtin: Builtin, args: &[Value], cut: &[usize]) -> Result<Option<Value>> {
+        if args[0].shape().is_none_or(|shape| shape.cells() == 0) {
+            return Ok(None);
+        }
+        self.unless_about_arguments(frames::map(self, builtin, args, cut), args)
+    }
+
+    fn survey_frame(&self, frame: &Value, spec: &str) -> Result<Option<FrameSurvey>> {
+        if frame.shape().is_none_or(|shape| shape.cells() == 0) {
+            return Ok(None);
+        }
+        self.unless_about_arguments(frames::survey(self, frame, spec).map(Some), std::slice::from_ref(frame))
     }
 
     fn filter(&self, map: &Map, args: &mut [Value]) -> Result<Option<Value>> {
@@ -72,8 +94,19 @@ impl Parts for Stream<'_> {
             Move::Reshape(shape) if args[0].sparse_nonzeros().is_none() => {
                 layout::reshape(self, &args[0], shape).map(Some)
             }
-            Move::Reshape(_) | Move::Transpose | Move::Reverse => Ok(None),
+            Move::FramePart(rows, cols) => frames::part(self, &args[0], rows, &cols).map(Some),
+            Move::StackFrames => frames::stack(self, args).map(Some),
+            Move::Reverse => layout::reverse(self, &args[0]).map(Some),
+            Move::Sort(buckets) => shuffle::sort(self, &args[0], &buckets).map(Some),
+            Move::Transpose if args[0].shape().is_some_and(|shape| shape.cells() > 0) => {
+                shuffle::transpose(self, &args[0]).map(Some)
+            }
+            Move::Reshape(_) | Move::Transpose => Ok(None),
         }
+    }
+
+    fn part_count(&self, rows: usize, bytes: usize) -> usize {
+        rows.div_ceil(self.large_pieces(rows, 2 * bytes.div_ceil(rows)).piece_rows)
     }
 
     fn make(&self, maker: &Maker) -> Result<Value> {

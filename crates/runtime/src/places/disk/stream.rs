@@ -65,6 +65,14 @@ pub(super) struct Pieces {
     pub piece_bytes: usize,
 }
 
+impl Pieces {
+    fn within(most_bytes: usize, rows: usize, row_bytes: usize, fixed_bytes: usize, is_forced: bool) -> Self {
+        let piece_rows = if is_forced { rows.div_ceil(3) } else { most_bytes / row_bytes.max(1) };
+        let piece_rows = piece_rows.clamp(1, rows.max(1));
+        Self { rows, piece_rows, piece_bytes: piece_rows.saturating_mul(row_bytes).saturating_add(fixed_bytes) }
+    }
+}
+
 impl<'a> Stream<'a> {
     pub fn new(request: &'a Request<'a>) -> Self {
         let is_forced = request.force().stream;
@@ -132,7 +140,7 @@ impl<'a> Stream<'a> {
         Ok(self.request.store().hold_on_disk(matrix))
     }
 
-    fn kept_bytes(&self) -> usize {
+    pub fn kept_bytes(&self) -> usize {
         if self.is_forced { 0 } else { self.allowance }
     }
 
@@ -140,14 +148,41 @@ impl<'a> Stream<'a> {
     /// It does not depend on the number of threads, so neither does a result.
     pub fn pieces(&self, rows: usize, row_bytes: usize, fixed_bytes: usize) -> Pieces {
         let most_bytes = (Share::PIECE.of(self.pool.budget())).min(PIECE_BYTES.max(fixed_bytes.saturating_mul(8)));
-        let piece_rows = if self.is_forced { rows.div_ceil(3) } else { most_bytes / row_bytes.max(1) };
-        let piece_rows = piece_rows.clamp(1, rows.max(1));
-        Pieces { rows, piece_rows, piece_bytes: piece_rows.saturating_mul(row_bytes).saturating_add(fixed_bytes) }
+        Pieces::within(most_bytes, rows, row_bytes, fixed_bytes, self.is_forced)
+    }
+
+    /// As [`Self::pieces`], for work that gains from few of them.
+    pub fn large_pieces(&self, rows: usize, row_bytes: usize) -> Pieces {
+        const MOST_BYTES: usize = 256 << 20;
+        Pieces::within(Share::PIECE.of(self.pool.budget()).min(MOST_BYTES), rows, row_bytes, 0, self.is_forced)
     }
 
     /// Runs `work` on the pieces, several at a time, and gives `take` the results from the top down.
     /// The system reads the `sources` ahead meanwhile.
     pub fn run<T: Send>(
+        &self,
+        pieces: Pieces,
+        sources: &[Source],
+        work: impl Fn(Range<usize>) -> Result<T> + Sync,
+        take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        self.request.explain(|| format!("streams {} rows, {} at a time", pieces.rows, pieces.piece_rows));
+        self.in_waves(pieces, sources, work, take)
+    }
+
+    /// As [`Self::run`], for `count` pieces that differ in their rows.
+    pub fn run_each<T: Send>(
+        &self,
+        count: usize,
+        piece_bytes: usize,
+        work: impl Fn(usize) -> Result<T> + Sync,
+        take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        self.request.explain(|| format!("streams {count} pieces"));
+        self.in_waves(Pieces { rows: count, piece_rows: 1, piece_bytes }, &[], |piece| work(piece.start), take)
+    }
+
+    fn in_waves<T: Send>(
         &self,
         Pieces { rows, piece_rows, piece_bytes }: Pieces,
         sources: &[Source],
@@ -156,7 +191,6 @@ impl<'a> Stream<'a> {
     ) -> Result<()> {
         const MOST_PIECES_FOR_A_THREAD: usize = 16;
         let (request, host) = (self.request, self.request.host());
-        request.explain(|| format!("streams {rows} rows, {piece_rows} at a time"));
         request.host.context.run.statistics.inspect(|statistics| statistics.count_stream());
         let in_flight = self.allowance / piece_bytes.max(1);
         let wave_rows = piece_rows * in_flight.clamp(1, MOST_PIECES_FOR_A_THREAD * rayon::current_num_threads());

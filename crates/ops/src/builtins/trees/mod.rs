@@ -1,8 +1,11 @@
 //! The steps of tree learners.
 
+mod parts;
+
 use ferrodml_error::{Result, bail};
 use ferrodml_kernels::trees::{self, Binned, Growth, Impurity, Training};
 use ferrodml_kernels::{Dense, Shape};
+pub use parts::TreeStep;
 use smallvec::smallvec;
 
 use crate::split::Map;
@@ -17,10 +20,12 @@ pub const BUILTINS: &[Declaration] = &[
             "Bins each column for `growTree`. Each distinct value has its own bin if `bins` allows, and otherwise the \
              bins hold about equally many rows. `codes` numbers the bins from 1 in ascending order. Rows 2b - 1 and 2b \
              of `ranges` hold the least and the greatest value in bin b, or NaN. `bins` is a number, or a row with one \
-             for each column; more than 65535 count as that many. `X` must be finite.",
+             for each column; more than 65535 count as that many. From 262144 rows on, an even sample of \
+             at least 512 rows for each bin decides where the bins part. `X` must be finite.",
         )
         .named_after(2)
-        .returning(&["codes", "ranges"]),
+        .returning(&["codes", "ranges"])
+        .splitting(parts::split_bins),
         effects: Effects::pure,
         facts: |args| smallvec![args[0].matrix_of_same_shape(), Facts::matrix(Size::Unknown, args[0].cols)],
         run: quantile_bins,
@@ -53,7 +58,8 @@ pub const BUILTINS: &[Declaration] = &[
              more if these allow no split.",
         )
         .named_after(3)
-        .returning(&["tree", "fitted"]),
+        .returning(&["tree", "fitted"])
+        .splitting(parts::split_growth),
         effects: Effects::pure,
         facts: |args| smallvec![Facts::matrix(Size::ONE, Size::Unknown), Facts::matrix(args[0].rows, Size::ONE)],
         run: grow_tree,
@@ -78,41 +84,41 @@ pub const BUILTINS: &[Declaration] = &[
 
 /// A row with a cell for each column of the first argument; a number stands for a row of it.
 fn per_column(call: &Call, position: usize) -> Result<Dense> {
-    let shape = Shape::new(1, call.matrix(0)?.cols());
+    let shape = Shape::new(1, call.shape(0)?.cols);
     if call.args[position].is_scalar() {
         return Dense::filled(call.pool, shape, call.number(position)?);
     }
-    let found = call.matrix(position)?.shape();
+    let found = call.shape(position)?;
     if found != shape {
         bail!(Shape, "{} must be {shape}, a cell for each column, but is {found}", call.label(position));
     }
-    call.dense(position)
+    call.fetched(position)
 }
 
-fn quantile_bins(call: &mut Call) -> Result<Results> {
+fn bin_counts(call: &Call) -> Result<Vec<usize>> {
     let bins = per_column(call, 1)?;
     if let Some(few) = bins.cells().iter().find(|&&count| count.is_nan() || count < 1.0) {
         bail!(Value, "{} must be at least 1, but is {few}", call.label(1));
     }
-    let binned = trees::quantile_bins(call.pool, &call.dense(0)?, &|col| bins.cells()[col] as usize)?;
+    Ok(bins.cells().iter().map(|&count| (count as usize).min(trees::MOST_BINS)).collect())
+}
+
+fn quantile_bins(call: &mut Call) -> Result<Results> {
+    let bins = bin_counts(call)?;
+    let binned = trees::quantile_bins(call.pool, &call.dense(0)?, &bins)?;
     Ok(smallvec![binned.codes.into(), binned.ranges.into()])
 }
 
-fn grow_tree(call: &mut Call) -> Result<Results> {
+/// Gives `grow` the options of a call of `growTree`.
+fn with_growth<T>(call: &Call, grow: impl FnOnce(Impurity, Growth) -> Result<T>) -> Result<T> {
     let impurities = [("gini", Impurity::Gini), ("entropy", Impurity::Entropy), ("rss", Impurity::Squares)];
-    let features = &Binned { codes: call.dense(0)?, ranges: call.dense(1)? };
-    let (targets, weights, count) = (call.column(2)?, call.optional(4, Call::column)?, features.codes.cols());
+    let count = call.shape(0)?.cols;
     let _reserved = call.pool.reserve::<[usize; 8]>(count)?;
     let categorical = match call.optional(5, per_column)? {
         Some(flags) => flags.cells().iter().map(|&flag| flag != 0.0).collect(),
         None => vec![false; count],
     };
-    let training = Training {
-        features,
-        targets: targets.cells(),
-        weights: weights.as_ref().map(Dense::cells),
-        impurity: call.choice(3, &impurities)?,
-    };
+    let impurity = call.choice(3, &impurities)?;
     let growth = Growth {
         levels: call.size(6)?,
         least_leaf: call.number(7)?,
@@ -122,6 +128,15 @@ fn grow_tree(call: &mut Call) -> Result<Results> {
         ridge: call.number(10)?,
         seed: call.int(11)?,
     };
-    let grown = trees::grow(call.pool, training, growth)?;
+    grow(impurity, growth)
+}
+
+fn grow_tree(call: &mut Call) -> Result<Results> {
+    let features = &Binned { codes: call.dense(0)?, ranges: call.dense(1)? };
+    let (targets, weights) = (call.column(2)?, call.optional(4, Call::column)?);
+    let (targets, weights) = (targets.cells(), weights.as_ref().map(Dense::cells));
+    let grown = with_growth(call, |impurity, growth| {
+        trees::grow(call.pool, Training { features, targets, weights, impurity }, growth)
+    })?;
     Ok(smallvec![grown.tree.into(), grown.fitted.into()])
 }

@@ -1,0 +1,125 @@
+//! Binning and growing when the rows are in parts.
+
+use ferrodml_error::Result;
+use ferrodml_kernels::aggregate::{Aggregate, Over, Summary};
+use ferrodml_kernels::trees::{self, Binned, Bins, Impurity, Level, Overview, Training};
+use ferrodml_kernels::{Dense, Piece, Pool, Shape, Share};
+use serde::{Deserialize, Serialize};
+use smallvec::smallvec;
+
+use super::{bin_counts, with_growth};
+use crate::builtins::sorting::sample;
+use crate::split::{Kernel, Map, Parts, Split, Yield, dense_of};
+use crate::{Call, Outline, Results, Value};
+
+/// The first three take `X`. The others take the codes, the targets and perhaps the weights.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum TreeStep {
+    /// With the number of bins of each column.
+    FewValues(Vec<usize>),
+    Extremes(Bins),
+    Codes(Bins),
+    /// It takes the ranges as well.
+    Overview(Impurity),
+    Tally(Level),
+    Fitted(Level),
+}
+
+impl TreeStep {
+    pub(crate) fn run(&self, pool: &Pool, top: usize, args: &[Value]) -> Result<Vec<Piece>> {
+        let dense = |position: usize| Kernel::matrix(&args[position])?.to_dense(pool);
+        let row = |cells: Vec<f64>| Dense::from_vec(pool, Shape::new(1, cells.len()), cells).map(Into::into);
+        let greatest = |cells| Summary::of(pool, Aggregate::Max, Over::Columns, &row(cells)?).map(Piece::Summary);
+        let (first, weights) = (dense(0)?, args.get(2).and_then(Value::shape).map(|_| dense(2)).transpose()?);
+        let weights = weights.as_ref().map(Dense::cells);
+        Ok(match self {
+            Self::FewValues(bins) => vec![Piece::Few(Bins::few_values(&first, bins)?)],
+            Self::Extremes(bins) => vec![greatest(bins.extremes(&first))?],
+            Self::Codes(bins) => vec![Piece::Rows(bins.codes(pool, &first)?.into())],
+            &Self::Overview(impurity) => {
+                let (features, targets) = (&Binned { codes: first, ranges: dense(3)? }, dense(1)?);
+                let found =
+                    Overview::of(pool, Training { features, targets: targets.cells(), weights, impurity }, top)?;
+                vec![Piece::Addend(row(found.sums)?), greatest(found.highest_codes)?, Piece::Few(found.labels)]
+            }
+            Self::Tally(level) => {
+                let (tallies, extremes) = level.tally(pool, &first, dense(1)?.cells(), weights)?;
+                vec![Piece::Addend(tallies.into()), greatest(extremes)?]
+            }
+            Self::Fitted(level) => vec![Piece::Rows(level.fitted(pool, &first, weights)?.into())],
+        })
+    }
+
+    fn pass(self, parts: &dyn Parts, args: &[Value], yields: &[Yield]) -> Result<Option<Results>> {
+        let is_cut = |position: usize| position < 3 && args[position].shape().is_some();
+        let map = Map::new(Kernel::Tree(self), args, is_cut, yields.into()).expect("the split has seen the shapes");
+        parts.map(&map, &mut args.to_vec())
+    }
+
+    /// A pass whose results are small.
+    fn summary(self, parts: &dyn Parts, args: &[Value], shapes: &[Shape]) -> Result<Option<Vec<Dense>>> {
+        let results = self.pass(parts, args, &shapes.iter().copied().map(Yield::Matrix).collect::<Vec<_>>())?;
+        results.map(|all| all.into_iter().map(|own| dense_of(parts.host(), own)).collect()).transpose()
+    }
+}
+
+pub(super) fn split_bins(call: &Call) -> Result<Option<Split>> {
+    let shape = call.shape(0)?;
+    let survey = Split::Survey { builtin: call.builtin, steps: bin_in_parts, result_bytes: shape.bytes(None) };
+    Ok((shape.cells() > 0).then_some(survey))
+}
+
+fn bin_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let (counts, shape, args) = (bin_counts(call)?, call.shape(0)?, &call.args[..1]);
+    if !parts.shows_rows() {
+        return Ok(None);
+    }
+    let most = Shape::new(counts.iter().fold(1, |most, &count| most.max(count)).min(shape.rows), shape.cols);
+    let Some(few) = TreeStep::FewValues(counts.clone()).summary(parts, args, &[most])? else { return Ok(None) };
+    let (mut bins, step) = (Bins::of_few(&few[0]), trees::sampling_step(shape.rows, &counts));
+    let (uncut, column_bytes) = (bins.uncut_columns(), Shape::new(shape.rows / step, 1).bytes(None));
+    for cols in uncut.chunks((Share::IN_FLIGHT.of(call.pool.budget()) / column_bytes).max(1)) {
+        let Some(sample) = sample(parts, &args[0], cols, step)? else { return Ok(None) };
+        bins.cut(cols, &dense_of(call.host, sample)?, &counts);
+    }
+    if !uncut.is_empty() && step > 1 {
+        let row = Shape::new(1, 2 * bins.count());
+        let Some(extremes) = TreeStep::Extremes(bins.clone()).summary(parts, args, &[row])? else { return Ok(None) };
+        bins.widen(extremes[0].cells());
+    }
+    let ranges = bins.ranges(call.pool)?;
+    let codes = TreeStep::Codes(bins).pass(parts, args, &[Yield::Rows(Outline::dense(shape))])?;
+    Ok(codes.map(|mut codes| smallvec![codes.remove(0), ranges.into()]))
+}
+
+pub(super) fn split_growth(call: &Call) -> Result<Option<Split>> {
+    let (shape, ranges) = (call.shape(0)?, call.shape(1)?);
+    let column = Shape::new(shape.rows, 1);
+    let fits = shape.cells() > 0
+        && ranges.cols == shape.cols
+        && call.args[2].matrix_shape() == Some(column)
+        && (!call.is_given(4) || call.args[4].matrix_shape() == Some(column));
+    Ok(fits.then_some(Split::Survey { builtin: call.builtin, steps: grow_in_parts, result_bytes: column.bytes(None) }))
+}
+
+fn grow_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    if !parts.shows_rows() {
+        return Ok(None);
+    }
+    let (Shape { rows, cols }, ranges) = (call.shape(0)?, call.fetched(1)?);
+    let args = [call.args[0].clone(), call.args[2].clone(), call.args[4].clone(), ranges.clone().into()];
+    let grown = with_growth(call, |impurity, growth| {
+        let shapes = [Shape::new(1, 2), Shape::new(1, cols), Shape::new(1, 1)];
+        let Some(found) = TreeStep::Overview(impurity).summary(parts, &args, &shapes)? else { return Ok(None) };
+        let [sums, highest_codes, mut labels] = [0, 1, 2].map(|item| found[item].cells().to_vec());
+        labels.retain(|label| !label.is_nan());
+        trees::grow_by_levels(call.pool, Overview { sums, highest_codes, labels }, &ranges, impurity, growth, |level| {
+            let found = TreeStep::Tally(level.clone()).summary(parts, &args[..3], &level.shapes())?;
+            Ok(found.map(|found| (found[0].clone(), found[1].clone())))
+        })
+    })?;
+    let Some((tree, level)) = grown else { return Ok(None) };
+    let fitted =
+        TreeStep::Fitted(level).pass(parts, &args[..3], &[Yield::Rows(Outline::dense(Shape::new(rows, 1)))])?;
+    Ok(fitted.map(|mut fitted| smallvec![tree.into(), fitted.remove(0)]))
+}
