@@ -7,7 +7,8 @@
 #define EXPORT extern "C" __attribute__((visibility("default"))) int
 #define REQUIRE(rule) ((rule) ? (void)0 : refuse(__func__, #rule))
 
-// Starts a call that needs the context. It fails with `status` if SIMULATED_GPU_FAILS names it.
+// Starts a call that needs the context. It fails with `status` if SIMULATED_GPU_FAILS names it, or the first time if
+// SIMULATED_GPU_FAILS_ONCE does. From a call that SIMULATED_GPU_BREAKS names on, all fail, as after a kernel's fault.
 #define ENTER(status) \
     const Turn turn;  \
     if (must_fail(__func__)) return status

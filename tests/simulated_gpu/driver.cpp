@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <map>
 
 #include "device.h"
@@ -40,6 +41,7 @@ thread_local Function function;
 auto& allocations = *new std::map<const char*, size_t>;
 auto& streams = *new std::map<const void*, Stream>;
 size_t allocated;
+std::atomic<bool> has_failed_once, is_broken;
 
 size_t setting(const char* name, size_t usual) { return getenv(name) ? strtoull(getenv(name), nullptr, 10) : usual; }
 size_t capacity() { return setting("SIMULATED_GPU_BYTES", 8ull << 30); }
@@ -53,8 +55,9 @@ void refuse(const char* function, const char* rule) {
 }
 
 bool must_fail(const char* function) {
-    const char* failing = getenv("SIMULATED_GPU_FAILS");
-    return failing && strcmp(failing, function) == 0;
+    const auto is_in = [&](const char* name) { return getenv(name) && strcmp(getenv(name), function) == 0; };
+    if (is_in("SIMULATED_GPU_BREAKS")) is_broken = true;
+    return is_broken || is_in("SIMULATED_GPU_FAILS") || (is_in("SIMULATED_GPU_FAILS_ONCE") && !has_failed_once.exchange(true));
 }
 
 Turn::Turn() {
@@ -91,7 +94,7 @@ EXPORT cuDeviceGetAttribute(int* value, int attribute, int) {
 EXPORT cuDevicePrimaryCtxRetain(void** handle, int) { return __sync_add_and_fetch(&retained, 1), *handle = &context, 0; }
 EXPORT cuDevicePrimaryCtxRelease_v2(int) {
     const bool is_last = __sync_sub_and_fetch(&retained, 1) == 0;
-    return REQUIRE(pushed == 0 && (!is_last || (allocations.empty() && streams.empty()))), 0;
+    return REQUIRE(pushed == 0 && (!is_last || is_broken || (allocations.empty() && streams.empty()))), 0;
 }
 EXPORT cuCtxPushCurrent_v2(void* handle) { return REQUIRE(handle == &context && retained > 0), pushed++, 0; }
 EXPORT cuCtxPopCurrent_v2(void** handle) { return REQUIRE(pushed-- > 0), *handle = &context, 0; }

@@ -9,6 +9,8 @@ namespace {
 
 constexpr int EXECUTION_FAILED = 6, PLAIN = 0, TRANSPOSED = 1, LOWER = 0;
 constexpr int DOUBLE = 1, INDEX_32 = 2, BY_ROWS = 2, SPMV_CSR_ALG2 = 3, SPMM_CSR_ALG2 = 6;
+// The blocks that a grid has across, times the fewest columns that cuSPARSE is known to give to one.
+constexpr long MOST_DENSE_COLUMNS = 65535 * 16;
 
 struct Handle {
     void* stream;
@@ -117,6 +119,22 @@ EXPORT cublasDgemm_v2(Handle* handle, int transa, int transb, int m, int n, int 
     return cublasDgemmStridedBatched(handle, transa, transb, m, n, k, alpha, A, lda, 0, B, ldb, 0, beta, C, ldc, 0, 1);
 }
 
+// The other triangle is left as it is.
+EXPORT cublasDsyrk_v2(Handle* handle, int uplo, int trans, int n, int k, const double* alpha, double* A, int lda,
+                      const double* beta, double* C, int ldc) {
+    ENTER_WITH(handle);
+    const View a = by_columns(A, trans, n, k, lda), c = by_columns(C, uplo == LOWER ? PLAIN : TRANSPOSED, n, n, ldc);
+    REQUIRE(!c.overlaps(a) && !on_device(alpha, 1));
+    for (int col = 0; col < n; col++) {
+        for (int row = col; row < n; row++) {
+            double sum = 0;
+            for (int term = 0; term < k; term++) sum += a(row, term) * a(col, term);
+            c(row, col) = *alpha * sum + (*beta == 0 ? 0 : *beta * c(row, col));
+        }
+    }
+    return 0;
+}
+
 EXPORT cusparseCreateCsr(Csr** matrix, long rows, long cols, long nnz, int* offsets, int* columns, double* values,
                          int offsets_type, int columns_type, int base, int value_type) {
     ENTER(EXECUTION_FAILED);
@@ -160,6 +178,7 @@ EXPORT cusparseSpMM(Handle* handle, int opA, int opB, double* alpha, Csr* a, Vie
                     int compute_type, int algorithm, void* workspace) {
     ENTER_WITH(handle);
     REQUIRE(opA == PLAIN && opB == PLAIN && compute_type == DOUBLE && algorithm == SPMM_CSR_ALG2);
+    REQUIRE(b->cols <= MOST_DENSE_COLUMNS);
     return sparse_product(*alpha, a, *b, *beta, *c, workspace), 0;
 }
 

@@ -30,7 +30,7 @@ impl Device {
         Ok(Self {
             installation,
             kernels: Kernels::new(context.clone(), compiler, counters.clone()),
-            memory: Memory::new(context.clone(), budget, counters.clone()),
+            memory: Memory::new(context.clone(), budget, counters.clone())?,
             counters,
             blas,
             sparse: OnceLock::new(),

@@ -14,6 +14,7 @@ mod memory;
 mod operand;
 mod operators;
 mod placement;
+mod refusals;
 mod session;
 mod statistics;
 
@@ -31,13 +32,15 @@ use memory::SmallCopies;
 use operand::Operand;
 use operators::Job;
 use placement::{Estimate, Ledger};
+use refusals::Refusals;
 use session::Session;
 
 pub struct Gpu {
     device: Device,
     is_forced: bool,
-    /// After a failed call the device gets no more work, since the next would likely fail too.
+    /// After a fault in a kernel, CUDA fails all further work of the process.
     has_failed: AtomicBool,
+    refusals: Refusals,
     ledger: Ledger,
     small_copies: SmallCopies,
 }
@@ -47,8 +50,8 @@ impl Gpu {
     /// whatever that costs. `budget` limits its memory, in bytes.
     pub fn open(is_forced: bool, budget: Option<usize>) -> std::result::Result<Self, String> {
         let device = Device::open(budget).map_err(|fault| fault.to_string())?;
-        let (has_failed, ledger, small_copies) = Default::default();
-        Ok(Self { device, is_forced, has_failed, ledger, small_copies })
+        let (has_failed, refusals, ledger, small_copies) = Default::default();
+        Ok(Self { device, is_forced, has_failed, refusals, ledger, small_copies })
     }
 
     fn operands<'v>(&self, args: &'v [Value]) -> Vec<Operand<'v>> {
@@ -72,6 +75,11 @@ impl Gpu {
         let counters = &self.device.counters;
         match &fault {
             Fault::Failed(_) if self.is_forced => return Err(fault.into_error()),
+            // A library's status does not tell whether the device is lost, but the driver's next one does.
+            Fault::Failed(_) if self.device.context.wait().is_ok() => {
+                self.refusals.note(request.site().span);
+                request.host().warn(&format!("the GPU refused some work, which runs on the CPU: {fault}"));
+            }
             Fault::Failed(_) => {
                 self.has_failed.store(true, Relaxed);
                 request.host().warn(&format!("the GPU failed, so the rest runs on the CPU: {fault}"));
@@ -107,6 +115,10 @@ impl Place for Gpu {
             }
             return Ok(None);
         }
+        if self.refusals.skips(request.site().span) {
+            counters.handed_back.add(1);
+            return Ok(None);
+        }
         let seconds = if self.is_forced { Quote::FIRST } else { fetch_time(distinct(args)) - gain };
         Ok(Some(Quote::new(seconds, move |request, args| {
             self.attempt(request, args, job, &estimate)
@@ -119,7 +131,8 @@ impl Place for Gpu {
         let Device { context, installation, memory, counters, .. } = &self.device;
         let mut lines = vec![("GPU", format!("{}, with {installation}", context.properties.name))];
         lines.extend(counters.lines());
-        lines.push(("GPU memory", format!("{} at most, of {}", Bytes(memory.peak()), Bytes(memory.budget()))));
+        let [peak, budget, reserved] = [memory.peak(), memory.budget(), memory.reserved()].map(Bytes);
+        lines.push(("GPU memory", format!("{peak} at most, of {budget}, and {reserved} now")));
         lines
     }
 }

@@ -4,7 +4,8 @@ use std::ffi::{c_int, c_longlong};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
-use cudarc::cublas::sys::{self, cublasHandle_t, cublasOperation_t, cublasStatus_t, cudaStream_t};
+use cudarc::cublas::sys::{self, cublasFillMode_t, cublasHandle_t, cublasOperation_t, cublasStatus_t, cudaStream_t};
+use ferrodml_kernels::Shape;
 
 use super::functions::{call, functions};
 use super::{Context, Installation, int};
@@ -18,6 +19,10 @@ functions! { sys:
     cublasDgemm_v2(
         cublasHandle_t, cublasOperation_t, cublasOperation_t, c_int, c_int, c_int,
         *const f64, *const f64, c_int, *const f64, c_int, *const f64, *mut f64, c_int,
+    );
+    cublasDsyrk_v2(
+        cublasHandle_t, cublasFillMode_t, cublasOperation_t, c_int, c_int,
+        *const f64, *const f64, c_int, *const f64, *mut f64, c_int,
     );
     cublasDgemmStridedBatched(
         cublasHandle_t, cublasOperation_t, cublasOperation_t, c_int, c_int, c_int,
@@ -103,6 +108,20 @@ impl Blas {
                 )
             )
         }
+    }
+
+    /// Writes the upper triangle of `t(X) %*% X` if `of_columns`, or else of `X %*% t(X)`. To cuBLAS, which sees both
+    /// matrices transposed, that is the lower one.
+    pub fn gram(&self, x: u64, shape: Shape, of_columns: bool, out: u64) -> Outcome {
+        let (rows, cols) = (int(shape.rows)?, int(shape.cols)?);
+        let (trans, n, k) = match of_columns {
+            true => (cublasOperation_t::CUBLAS_OP_N, cols, rows),
+            false => (cublasOperation_t::CUBLAS_OP_T, rows, cols),
+        };
+        let (uplo, a, c) = (cublasFillMode_t::CUBLAS_FILL_MODE_LOWER, x as *const f64, out as *mut f64);
+        let (_current, handle) = (self.context.enter()?, lock(&self.handle));
+        // SAFETY: of the host's memory, cuBLAS reads the two scalars alone, and before it returns.
+        unsafe { call!(self, cublasDsyrk_v2(*handle, uplo, trans, n, k, &1.0, a, cols, &0.0, c, n)) }
     }
 
     fn check(&self, function: &str, status: u32) -> Outcome {

@@ -8,7 +8,7 @@ use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::{self, CUcontext, CUdevice, CUdevice_attribute, CUfunction, CUmodule, CUresult, CUstream};
 
 use super::functions::{call, functions};
-use super::int;
+use super::{installation, int};
 use crate::fault::{Fault, Outcome};
 
 functions! { sys:
@@ -78,9 +78,7 @@ impl Drop for Current<'_> {
 
 impl Context {
     pub fn open() -> Outcome<Arc<Self>> {
-        // SAFETY: this runs the initializers of NVIDIA's driver, which are made for being loaded.
-        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) };
-        let library = library.ok_or_else(|| Fault::Missing("NVIDIA's driver is not installed".into()))?;
+        let library = installation::driver()?;
         let functions =
             Functions::load(library).map_err(|cause| Fault::Missing(format!("the driver is too old: {cause}")))?;
         let mut own =

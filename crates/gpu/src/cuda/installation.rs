@@ -97,6 +97,12 @@ impl fmt::Display for Installation {
     }
 }
 
+/// The driver installs the name with the version. The bare one is for linking, and is often a toolkit's stub.
+pub(super) fn driver() -> Outcome<&'static Library> {
+    let opened = ["libcuda.so.1", "libcuda.so"].into_iter().find_map(|file| open(Path::new(file)).ok());
+    opened.ok_or_else(|| Fault::Missing("NVIDIA's driver is not installed".into()))
+}
+
 /// The library stays open, since NVIDIA's have threads and exit handlers of their own.
 fn open(path: &Path) -> Result<&'static Library, String> {
     // SAFETY: this runs the initializers of one of NVIDIA's libraries, which are made for being loaded.

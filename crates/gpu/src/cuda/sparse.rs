@@ -54,6 +54,9 @@ const PLAIN: cusparseOperation_t = cusparseOperation_t::CUSPARSE_OPERATION_NON_T
 const FOR_VECTORS: cusparseSpMVAlg_t = cusparseSpMVAlg_t::CUSPARSE_SPMV_CSR_ALG2;
 /// The one for matrices that are stored by rows.
 const FOR_MATRICES: cusparseSpMMAlg_t = cusparseSpMMAlg_t::CUSPARSE_SPMM_CSR_ALG2;
+/// A grid has at most 65,535 blocks across, and cuSPARSE gives each as few as 16 columns of the dense factor. CUDA 12
+/// is reported to leave zeros, without an error, if they do not fit.
+const MOST_COLUMNS: usize = 1 << 19;
 static ONE: f64 = 1.0;
 static ZERO: f64 = 0.0;
 
@@ -100,8 +103,22 @@ impl SparseBlas {
         Ok(own)
     }
 
-    /// Describes `out = left %*% right`, where both dense matrices have `cols` columns and are stored by rows.
-    pub fn product(&self, left: Csr, right: u64, cols: usize, out: u64) -> Outcome<SparseProduct<'_>> {
+    /// Describes `out = left %*% right`, where both dense matrices have `width` columns and are stored by rows, as
+    /// products that each give a run of the columns.
+    pub fn products(
+        &self,
+        left: Csr,
+        right: u64,
+        width: usize,
+        out: u64,
+    ) -> impl Iterator<Item = Outcome<SparseProduct<'_>>> {
+        (0..width).step_by(MOST_COLUMNS).map(move |first| {
+            let [right, out] = [right, out].map(|address| address + (first * size_of::<f64>()) as u64);
+            self.product(left, [right, out], MOST_COLUMNS.min(width - first), width as i64)
+        })
+    }
+
+    fn product(&self, left: Csr, [right, out]: [u64; 2], cols: usize, width: i64) -> Outcome<SparseProduct<'_>> {
         let mut own =
             SparseProduct { library: self, sparse: null_mut(), vectors: [null_mut(); 2], matrices: [null_mut(); 2] };
         let [rows, terms, nonzeros, cols] = [left.shape.rows, left.shape.cols, left.nonzeros, cols].map(|n| n as i64);
@@ -116,10 +133,10 @@ impl SparseBlas {
                 cusparseCreateCsr(sparse, rows, terms, nonzeros, offsets, columns, values, index, index, base, DOUBLE)
             )?;
             for (at, (rows, cells)) in [(terms, right), (rows, out)].into_iter().enumerate() {
-                match cols {
+                match width {
                     1 => call!(self, cusparseCreateDnVec(&mut own.vectors[at], rows, cells, DOUBLE)),
                     _ => {
-                        call!(self, cusparseCreateDnMat(&mut own.matrices[at], rows, cols, cols, cells, DOUBLE, order))
+                        call!(self, cusparseCreateDnMat(&mut own.matrices[at], rows, cols, width, cells, DOUBLE, order))
                     }
                 }?;
             }

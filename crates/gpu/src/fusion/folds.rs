@@ -3,8 +3,9 @@
 use ferrodml_kernels::Shape;
 use ferrodml_kernels::aggregate::Aggregate;
 
+use super::fused_kernel::LONGEST_FOLDED_ROW;
 use crate::fault::Outcome;
-use crate::kernels::{MOST_BLOCKS, THREADS, Unit, words};
+use crate::kernels::{ENOUGH_BLOCKS, MOST_BLOCKS, THREADS, Unit, words};
 use crate::memory::Cells;
 use crate::session::Session;
 
@@ -93,10 +94,13 @@ pub fn finish(
     Ok(out)
 }
 
+/// A block runs on one multiprocessor, so rows that are too few to fill a device are shared among several blocks.
 pub(super) fn of_long_rows(session: &Session, fold: Fold, divisor: Divisor, cells: &Cells) -> Outcome<Cells> {
     let Shape { rows, cols } = cells.shape;
-    let out = session.allocate(Shape::new(rows, 1))?;
-    let arguments = words![cells, rows, cols, divisor.of(cols), out];
-    session.device.kernels.launch(Unit::Folds(fold), c"fold_long_rows", rows.min(MOST_BLOCKS), &arguments)?;
-    Ok(out)
+    let (shape, divisor) = (Shape::new(rows, 1), divisor.of(cols));
+    let parts = (ENOUGH_BLOCKS / rows).min(cols / LONGEST_FOLDED_ROW).max(1);
+    let out = if parts == 1 { session.allocate(shape) } else { session.scratch(parts * rows * fold.words()) }?;
+    let (blocks, arguments) = ((parts * rows).min(MOST_BLOCKS), words![cells, rows, cols, parts, divisor, out]);
+    session.device.kernels.launch(Unit::Folds(fold), c"fold_long_rows", blocks, &arguments)?;
+    if parts == 1 { Ok(out) } else { finish(session, fold, &out, parts, shape, divisor) }
 }

@@ -16,15 +16,18 @@ KERNEL finish_folds(READ partials, Index parts, Index width, Index lanes, double
     if (threadIdx.x < lanes && column < width) out[column] = own.result(divisor);
 }
 
-// For rows that are too long for the registers of a block.
-KERNEL fold_long_rows(READ cells, Index rows, Index width, double divisor, WRITE out) {
+// For rows that are too long for the registers of a block. `parts` blocks share a row. If they are several, they leave
+// partial folds for `finish_folds`.
+KERNEL fold_long_rows(READ cells, Index rows, Index width, Index parts, double divisor, WRITE out) {
     SHARED_FOLDS;
-    for (Index row = blockIdx.x; row < rows; row += gridDim.x) {
+    for (Index at = blockIdx.x; at < parts * rows; at += gridDim.x) {
+        const Index row = at % rows, first = at / rows * THREADS + threadIdx.x;
         Fold own;
         own.start();
 #pragma unroll 4
-        for (Index column = threadIdx.x; column < width; column += THREADS) own.add(cells[row * width + column], column);
+        for (Index column = first; column < width; column += parts * THREADS) own.add(cells[row * width + column], column);
         fold::merge_team<THREADS>(own, shared_folds);
-        if (threadIdx.x == 0) out[row] = own.result(divisor);
+        if (threadIdx.x == 0 && parts > 1) fold::store(out, at, own);
+        if (threadIdx.x == 0 && parts == 1) out[row] = own.result(divisor);
     }
 }

@@ -6,6 +6,7 @@
 mod copies;
 mod pool;
 mod stored;
+mod sweeper;
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -14,6 +15,7 @@ use ferrodml_kernels::{Dense, Shape};
 use ferrodml_ops::{Held, Store};
 use pool::{Buffer, Pool};
 pub use stored::Stored;
+use sweeper::Sweeper;
 
 use crate::cuda::Context;
 use crate::fault::{Fault, Outcome};
@@ -73,6 +75,7 @@ enum Backing {
 pub struct Memory {
     context: Arc<Context>,
     pool: Arc<Pool>,
+    _sweeper: Sweeper,
     residents: Mutex<Vec<Weak<Resident>>>,
     /// Counts the uses of residents.
     clock: Counter,
@@ -80,9 +83,10 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn new(context: Arc<Context>, budget: usize, counters: Arc<Counters>) -> Arc<Self> {
+    pub fn new(context: Arc<Context>, budget: usize, counters: Arc<Counters>) -> Outcome<Arc<Self>> {
         let pool = Pool::new(context.clone(), budget);
-        Arc::new(Self { context, pool, residents: Mutex::default(), clock: Counter::default(), counters })
+        let (_sweeper, residents, clock) = (Sweeper::start(pool.clone())?, Mutex::default(), Counter::default());
+        Ok(Arc::new(Self { context, pool, _sweeper, residents, clock, counters }))
     }
 
     pub fn budget(&self) -> usize {
@@ -91,6 +95,11 @@ impl Memory {
 
     pub fn peak(&self) -> usize {
         self.pool.peak()
+    }
+
+    /// What the driver has given, and not got back.
+    pub fn reserved(&self) -> usize {
+        self.pool.reserved()
     }
 
     /// Cells that are not cleared, and how many values were evicted to `store` for them.

@@ -17,11 +17,17 @@ pub struct Pool {
 
 #[derive(Default)]
 struct Ledger {
-    /// The addresses of the buffers that nobody has, by size. No list is empty.
-    idle: BTreeMap<usize, Vec<u64>>,
+    /// The buffers that nobody has, by size, with the latest last. No list is empty.
+    idle: BTreeMap<usize, Vec<Idle>>,
     /// All that the driver has given, idle or not.
     reserved: usize,
     peak: usize,
+}
+
+struct Idle {
+    address: u64,
+    /// Whether it was idle at the last sweep already.
+    is_stale: bool,
 }
 
 /// It goes back to its pool when it is dropped.
@@ -38,6 +44,22 @@ impl Pool {
 
     pub fn peak(&self) -> usize {
         lock(&self.ledger).peak
+    }
+
+    pub fn reserved(&self) -> usize {
+        lock(&self.ledger).reserved
+    }
+
+    /// Frees the buffers that nobody has taken since the last sweep.
+    pub fn sweep(&self) -> Outcome {
+        let Ledger { idle, reserved, .. } = &mut *lock(&self.ledger);
+        let mut stale = Vec::new();
+        idle.retain(|&bytes, buffers| {
+            stale.extend(buffers.extract_if(.., |buffer| buffer.is_stale).inspect(|_| *reserved -= bytes));
+            buffers.iter_mut().for_each(|buffer| buffer.is_stale = true);
+            !buffers.is_empty()
+        });
+        stale.iter().try_for_each(|buffer| self.context.free(buffer.address))
     }
 
     /// A buffer of at least `bytes`. It is not cleared.
@@ -69,9 +91,9 @@ impl Pool {
 
 impl Ledger {
     fn remove(&mut self, size: usize) -> u64 {
-        let addresses = self.idle.get_mut(&size).expect("a buffer of this size is idle");
-        let address = addresses.pop().expect("no list is empty");
-        if addresses.is_empty() {
+        let buffers = self.idle.get_mut(&size).expect("a buffer of this size is idle");
+        let address = buffers.pop().expect("no list is empty").address;
+        if buffers.is_empty() {
             self.idle.remove(&size);
         }
         address
@@ -86,14 +108,15 @@ fn rounded(bytes: usize) -> usize {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        lock(&self.pool.ledger).idle.entry(self.bytes).or_default().push(self.address);
+        let idle = Idle { address: self.address, is_stale: false };
+        lock(&self.pool.ledger).idle.entry(self.bytes).or_default().push(idle);
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        for &address in lock(&self.ledger).idle.values().flatten() {
-            self.context.free(address).ok();
+        for buffer in lock(&self.ledger).idle.values().flatten() {
+            self.context.free(buffer.address).ok();
         }
     }
 }

@@ -67,9 +67,11 @@ fn sparse_times_dense(session: &Session, left: &Operand, transposed: bool, right
     let (Csr { shape, offsets, columns, values, .. }, cols) = (left.csr, right.shape.cols);
     // Cleared, since cuSPARSE does not promise to leave the old cells unread when it scales them by zero.
     let out = session.zeros(Shape::new(shape.rows, cols))?;
-    let product = library.product(left.csr, right.address(), cols, out.address())?;
-    let workspace = session.scratch(product.workspace_bytes()?.div_ceil(size_of::<f64>()))?;
-    product.run(workspace.address())?;
+    for product in library.products(left.csr, right.address(), cols, out.address()) {
+        let product = product?;
+        let workspace = session.scratch(product.workspace_bytes()?.div_ceil(size_of::<f64>()))?;
+        product.run(workspace.address())?;
+    }
     let arguments = words![offsets, columns, values, right, shape.rows, cols, out];
     session.launch(Unit::Matrices, c"mend_sparse_product", out.shape.cells(), &arguments).map(|()| out)
 }
@@ -89,6 +91,20 @@ fn dense_times_dense(
     let run = terms_per_part(shape, terms);
     let parts = terms.div_ceil(run);
     let partials = session.allocate(Shape::new(parts * rows, cols))?;
+    let mend = || {
+        let arguments = words![a, a_row, a_term, b, b_col, b_term, rows, cols, terms, run, parts, partials];
+        session.launch(Unit::Matrices, c"mend_product", partials.shape.cells(), &arguments)
+    };
+    // As on the CPU, a matrix times its transpose is symmetric to the last bit.
+    let is_symmetric = a_transposed != b_transposed && (a.address(), a.shape) == (b.address(), b.shape);
+    let mirror = |square: &Cells| session.launch(Unit::Matrices, c"mirror", shape.cells(), &words![square, rows]);
+    // One triangle is half the arithmetic, but cuBLAS has no batches of those.
+    if is_symmetric && parts == 1 {
+        session.device.blas().gram(a.address(), a.shape, a_transposed, partials.address())?;
+        // The other triangle holds leftovers until it is mirrored, which must not be taken for NaN to mend.
+        mirror(&partials)?;
+        return mend().map(|()| partials);
+    }
     // The runs of full length, and then what is left.
     for (first, count, terms) in [(0, terms / run, run), (terms / run, 1, terms % run)] {
         let factor = |cells: &Cells, transposed, term: usize| Factor {
@@ -103,14 +119,12 @@ fn dense_times_dense(
             session.device.blas().multiply(Gemm { left, right, rows, cols, terms, count, out, adds: false })?;
         }
     }
-    let arguments = words![a, a_row, a_term, b, b_col, b_term, rows, cols, terms, run, parts, partials];
-    session.launch(Unit::Matrices, c"mend_product", partials.shape.cells(), &arguments)?;
+    mend()?;
 
     let out =
         if parts == 1 { partials } else { fusion::finish(session, Fold::PlainSum, &partials, parts, shape, 1.0)? };
-    if a_transposed != b_transposed && (a.address(), a.shape) == (b.address(), b.shape) {
-        // As on the CPU, it is symmetric to the last bit.
-        session.launch(Unit::Matrices, c"mirror", shape.cells(), &words![out, rows])?;
+    if is_symmetric {
+        mirror(&out)?;
     }
     Ok(out)
 }

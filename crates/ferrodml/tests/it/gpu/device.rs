@@ -25,7 +25,7 @@ static SIMULATION: LazyLock<PathBuf> = LazyLock::new(|| {
         ["driver", "kernels"].iter().for_each(|name| fs::create_dir_all(root.join(name)).unwrap());
         let built = Command::new("g++")
             .args(["-std=c++17", "-O1", "-fPIC", "-shared", "-fvisibility=hidden", "-Wl,-z,nodelete", "-o"])
-            .arg(root.join("driver/libcuda.so"))
+            .arg(root.join("driver/libcuda.so.1"))
             .arg(format!("-DKERNEL_FOLDER={:?}", root.join("kernels")))
             .arg(format!("-DKERNEL_HEADER={:?}", sources.join("kernel.h")))
             .args(files.iter().filter(|file| file.extension().is_some_and(|ending| ending == "cpp")))
@@ -40,7 +40,7 @@ static SIMULATION: LazyLock<PathBuf> = LazyLock::new(|| {
 
 fn link(root: &Path, library: &Path) {
     fs::create_dir_all(library.parent().unwrap()).unwrap();
-    std::os::unix::fs::symlink(root.join("driver/libcuda.so"), library).unwrap();
+    std::os::unix::fs::symlink(root.join("driver/libcuda.so.1"), library).unwrap();
 }
 
 /// Puts the simulation at `library`.

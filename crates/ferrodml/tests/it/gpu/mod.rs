@@ -57,6 +57,26 @@ fn disagreement(seed: u64) -> Option<String> {
 }
 
 #[test]
+fn idle_memory_goes_back_to_the_driver() {
+    with_device(|| {
+        let mut resources = resources();
+        resources.backends.push(Box::new(Gpu::open(true, None).unwrap()));
+        let peak_and_now = || {
+            let (_, line) = resources.backends[0].statistics().pop().unwrap();
+            let figures = device::figures(&line, "");
+            (figures[0], figures[2])
+        };
+        // The second run finds the pool as the sweeps have left it.
+        for _ in 0..2 {
+            let script = "print(sum(rand(rows=2000, cols=50, min=1, max=1) + 1))";
+            assert_eq!(run_on(&resources, script, at_level(Level::Plain)).printed, "200000.0\n");
+            let mut polls = (0..1200).map(|_| std::thread::sleep(std::time::Duration::from_millis(50)));
+            assert!(polls.any(|()| peak_and_now().1 == 0.0) && peak_and_now().0 >= 1.6e6, "{:?}", peak_and_now());
+        }
+    });
+}
+
+#[test]
 fn the_timed_workloads_give_the_checksums_of_the_cpu() {
     with_device(|| {
         let folder = repository().join("benches/workloads");

@@ -199,7 +199,28 @@ fn products_agree_in_each_storage_and_skip_zero_factors() {
             }
         }
         let gram = ["t(X) %*% X", "X[1:9, ] %*% t(X[1:9, ])", "sum(t(X) %*% X != t(t(X) %*% X))"];
-        agree(&[], "", &gram, &[("X", numbers(1500, 20))], ROUNDING);
+        for x in [numbers(1500, 20), numbers(40, 20), rough(40, 20)] {
+            agree(&[], "", &gram, &[("X", x)], ROUNDING);
+        }
+    });
+}
+
+/// The simulation refuses a call with more columns than cuSPARSE's grid is sure to hold. The last run has one column.
+#[test]
+fn a_sparse_product_is_cut_to_fit_the_grid() {
+    with_device(|| {
+        let factor = Matrix::sparse(2, 2, vec![0, 1, 2], vec![1, 0], vec![3.0, -2.0]).unwrap();
+        agree(&["`%*%`"], "", &["X %*% S"], &[("X", numbers((1 << 20) + 1, 2)), ("S", factor)], 0.0);
+    });
+}
+
+#[test]
+fn blocks_share_a_long_row() {
+    with_device(|| {
+        let formulas = ["rowSums(X)", "rowMeans(X)", "rowVars(X)", "rowMaxs(X)", "rowIndexMin(X)", "rowProds(sign(X))"];
+        for x in [numbers(1, 20_001), numbers(5, 13_000), rough(5, 13_000)] {
+            agree(&[], "", &formulas, &[("X", x)], ROUNDING);
+        }
     });
 }
 
