@@ -14,6 +14,8 @@ pub struct Options {
     pub library: Option<PathBuf>,
     /// The memory budget in bytes, for explanations.
     pub memory: Option<usize>,
+    /// Whether groups are ordered for the lowest peak of memory even while there is plenty.
+    pub always_saves_memory: bool,
     /// Whether results outlive the run. Then even a loop over scalars may be found in the cache.
     pub has_lasting_cache: bool,
     /// Plans, fuses and translates even tiny work, where it does not pay, so that tests reach that code quickly.
@@ -76,6 +78,7 @@ passes! {
     Unbox "unbox" Memory "Keeps scalars of a proved type in machine words",
     Views "views" Memory "Lets a short-lived slice share the cells of its source",
     ReuseBuffers "reuse-buffers" Memory "Writes a cell-wise result over an operand that is no longer needed",
+    OperatorOrder "operator-order" Memory "Orders the operators of a group for the lowest peak, when memory is short",
     Fold "fold" Full "Computes what is constant, sizes included",
     Branches "branches" Full "Removes constant branches and loops that never run, and merges what is left",
     Casts "casts" Full "Removes casts and checks that cannot change their value",
@@ -90,6 +93,8 @@ passes! {
     SumProduct "sum-product" Full "Takes sums, diagonals and cells of a product without forming it",
     Chains "chains" Full "Orders a chain of products by cost",
     Sampling "sampling" Full "Computes a product only where a sparse matrix lets it matter",
+    EarlySelection "early-selection" Full "Moves `raSelection` before `raJoin`",
+    JoinOrder "join-order" Full "Orders a tree of `raJoin` by cost, and keeps the order of its rows",
     MachineCode "machine-code" Full "Translates fused passes and hot loops to machine code, on x86-64",
     Fusion "fusion" Full "Runs chains of operators in one pass over cache-sized tiles",
     Compress "compress" Full "Compresses tables that do not fit in memory, and what a long loop multiplies",

@@ -128,7 +128,7 @@ impl Printer<'_> {
             self.view.names(&node.regions[0].params),
             node.regions[0].nodes.iter().map(|member| self.view.name(member.outs[0])),
         );
-        let Some(plan) = group.expected_plan(&self.view.facts.all(&node.args)) else {
+        let Some(plan) = group.expected_plan(&self.view.facts.all(&node.args), self.options.memory) else {
             return self.line("", depth, "| planned when the shapes are known", "");
         };
         for text in group.describe(&plan).into_iter().flatten() {

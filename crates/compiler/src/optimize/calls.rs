@@ -6,6 +6,7 @@ use ferrodml_ir::{FunctionId, Node, Op, Site, ValueId};
 use ferrodml_ops::{Builtin, Type};
 use ferrodml_syntax::ast::DeclaredType;
 
+use super::Optimizer;
 use super::copy::Renaming;
 use super::simplify::Simplifier;
 use crate::analysis::{Table, without_symbols};
@@ -112,23 +113,25 @@ impl Simplifier<'_, '_> {
             let list = self.definition(args[0]).filter(|list| list.0.is_builtin(Builtin::List))?;
             (names, args) = (argument_names(&list.0, list.1.len()), list.1.to_vec());
         }
-        let entry = self.entry_for(callee, names).filter(|_| can_convert)?;
+        let entry = self.optimizer.entry_for(callee, names).filter(|_| can_convert)?;
         Some((callee.clone(), entry, args))
     }
+}
 
-    fn entry_for(&mut self, callee: &Definition, names: Vec<Name>) -> Option<FunctionId> {
-        let optimizer = &mut *self.optimizer;
+impl Optimizer<'_> {
+    /// A function that passes arguments with these names to `callee`, lowered once.
+    pub fn entry_for(&mut self, callee: &Definition, names: Vec<Name>) -> Option<FunctionId> {
         let key = (callee.function.name.span, names);
-        if let Some(&known) = optimizer.instances.by_name.get(&key) {
+        if let Some(&known) = self.instances.by_name.get(&key) {
             return known;
         }
-        let lowered = Lowering::new(optimizer.sources, &optimizer.options.arguments).call_by_name(callee, &key.1);
-        let entry = optimizer.sources.errors.is_empty().then(|| optimizer.adopt(lowered));
+        let lowered = Lowering::new(self.sources, &self.options.arguments).call_by_name(callee, &key.1);
+        let entry = self.sources.errors.is_empty().then(|| self.adopt(lowered));
         // The run finds these errors again if it gets there; a file's syntax errors are found only once.
-        if !optimizer.sources.any_broken() {
-            optimizer.sources.errors.clear();
+        if !self.sources.any_broken() {
+            self.sources.errors.clear();
         }
-        *optimizer.instances.by_name.entry(key).or_insert(entry)
+        *self.instances.by_name.entry(key).or_insert(entry)
     }
 }
 

@@ -11,6 +11,7 @@ mod editor;
 mod group;
 mod hoist;
 mod instances;
+mod relational;
 mod rules;
 mod simplify;
 mod sum_product;
@@ -72,8 +73,8 @@ pub(crate) fn optimize(program: Program, sources: &mut Sources, options: &Option
 
 impl Optimizer<'_> {
     /// Runs the passes that feed each other to a bounded fixed point, and gives what callers may then assume.
-    fn simplify(&mut self, mut function: Function, params: &[Facts]) -> (Function, Summary) {
-        let mut round = 0;
+    fn simplify(&mut self, function: Function, params: &[Facts]) -> (Function, Summary) {
+        let (mut function, mut round) = (self.plan_relations(function, params), 0);
         loop {
             let (before, facts) = (self.rewrites.len(), Table::of(&function, params, &self.summaries));
             let mut editor = Simplifier::run(self, Editor::new(function, facts));

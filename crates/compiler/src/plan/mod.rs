@@ -8,6 +8,7 @@ mod describe;
 mod fusion;
 mod graph;
 mod nonzeros;
+mod ordering;
 mod reordering;
 mod sampling;
 mod steps;
@@ -18,6 +19,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use ferrodml_ir::{Axes, Function, Node, Op, Site, ValueId};
+use ferrodml_kernels::{Pool, Share};
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::{Facts, Outline, Type, Value};
 use graph::Graph;
@@ -65,6 +67,8 @@ struct Tuning {
     fusion: bool,
     reuse_buffers: bool,
     machine_code: bool,
+    orders: bool,
+    always_orders: bool,
     fewest_cells: usize,
 }
 
@@ -100,6 +104,8 @@ impl Group {
             fusion: options.runs(Pass::Fusion),
             reuse_buffers: options.runs(Pass::ReuseBuffers),
             machine_code: options.runs(Pass::MachineCode),
+            orders: options.runs(Pass::OperatorOrder),
+            always_orders: options.always_saves_memory,
             fewest_cells: if options.plans_tiny_work { 0 } else { FEWEST_PLANNED_CELLS },
         };
         let input_names = region.params.iter().map(|&param| function.value_name(param).cloned()).collect();
@@ -159,7 +165,19 @@ impl Group {
     }
 
     /// The plan for these inputs. Without a safeguard it assumes nothing of their cells, and is never abandoned.
-    pub fn plan(&self, inputs: &[Value], safeguard: Option<Safeguard>) -> (Arc<Plan>, Freshness) {
+    pub fn plan(&self, inputs: &[Value], safeguard: Option<Safeguard>, pool: &Pool) -> (Arc<Plan>, Freshness) {
+        let (plan, freshness) = self.cached_plan(inputs, safeguard);
+        (self.ordered(plan, |peak| pool.can_spare(peak)), freshness)
+    }
+
+    /// The plan in the order with the lowest peak, unless memory can spare the peak that it has.
+    fn ordered(&self, plan: Arc<Plan>, can_spare: impl FnOnce(usize) -> bool) -> Arc<Plan> {
+        let Tuning { orders, always_orders, reuse_buffers, .. } = self.tuning;
+        let is_wanted = orders && plan.peak > 0 && (always_orders || !can_spare(plan.peak));
+        is_wanted.then(|| plan.leaner(reuse_buffers)).flatten().unwrap_or(plan)
+    }
+
+    fn cached_plan(&self, inputs: &[Value], safeguard: Option<Safeguard>) -> (Arc<Plan>, Freshness) {
         let written = || (self.written.clone(), Freshness::Known);
         if self.is_surely_small(inputs) {
             return written();
@@ -186,12 +204,17 @@ impl Group {
     }
 
     /// The plan that a run is expected to make, if the facts give every shape.
-    pub fn expected_plan(&self, inputs: &[&Facts]) -> Option<Arc<Plan>> {
+    pub fn expected_plan(&self, inputs: &[&Facts], budget: Option<usize>) -> Option<Arc<Plan>> {
         let kind =
             |facts: &&Facts| facts.outline().map(Kind::Matrix).or(facts.is(Type::NUMBER).then_some(Kind::Scalar));
         let kinds: Vec<_> = inputs.iter().map(kind).collect::<Option<_>>()?;
         let numbers: Vec<_> = inputs.iter().map(|facts| facts.number()).collect();
-        Some(self.make_plan(&kinds, &numbers, Some(Safeguard::Cheapest)).map_or_else(|| self.written.clone(), Arc::new))
+        let plan = self.make_plan(&kinds, &numbers, Some(Safeguard::Cheapest));
+        let with_inputs = |peak| {
+            kinds.iter().filter_map(|kind| kind.outline()).map(|own| own.bytes()).fold(peak, usize::saturating_add)
+        };
+        let can_spare = |peak| budget.is_none_or(|budget| with_inputs(peak) <= Share::AT_EASE.of(budget));
+        Some(self.ordered(plan.map_or_else(|| self.written.clone(), Arc::new), can_spare))
     }
 
     /// Nothing if the work is small, or if an operator is going to fail: as written, it fails in its turn.

@@ -1,9 +1,12 @@
 //! A plan: steps on numbered registers, each of which is emptied at its last use.
 
+use std::sync::{Arc, OnceLock};
+
 use ferrodml_kernels::block::{BlockProgram, InputId};
 
 use super::Member;
 use super::graph::{Graph, Task, VertexId};
+use super::ordering::Demand;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -15,9 +18,12 @@ pub struct Plan {
     pub doubtful_steps: usize,
     /// What was planned, for explaining it; nothing if the group runs as written.
     pub(super) graph: Option<Graph>,
+    /// The most bytes that its steps are expected to add at once.
+    pub(super) peak: usize,
+    leaner: OnceLock<Option<Arc<Plan>>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PlanStep {
     pub action: StepAction,
     /// Each register, and whether this is its last use.
@@ -26,7 +32,7 @@ pub struct PlanStep {
     pub(super) origin: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum StepAction {
     Task(Task),
     Block {
@@ -47,11 +53,20 @@ impl PlanStep {
 
     /// Lets a block overwrite the inputs that it is the last to read.
     fn reuse_buffers(&mut self) {
+        let spent = self.read_by_rows().filter(|&input| self.args[input].1).collect();
         if let StepAction::Block { program, .. } = &mut self.action {
-            program.spent_inputs = InputId::below(self.args.len())
-                .filter(|&input| self.args[input].1 && !program.reads_whole(input))
-                .collect();
+            program.spent_inputs = spent;
         }
+    }
+
+    /// The inputs of a block that it is done with tile by tile.
+    pub(super) fn read_by_rows(&self) -> impl Iterator<Item = InputId> {
+        InputId::below(self.args.len())
+            .filter(|&input| matches!(&self.action, StepAction::Block { program, .. } if !program.reads_whole(input)))
+    }
+
+    pub(super) fn may_abandon(&self) -> bool {
+        matches!(self.action, StepAction::Task(task) if task.may_abandon())
     }
 }
 
@@ -72,7 +87,18 @@ impl Plan {
     pub(super) fn new(steps: Vec<PlanStep>, graph: Graph, reuses_buffers: bool) -> Self {
         let mut plan = Self::of_steps(steps, graph.vertices.len(), &graph.outputs);
         plan.steps.iter_mut().filter(|_| reuses_buffers).for_each(PlanStep::reuse_buffers);
-        Self { graph: Some(graph), ..plan }
+        Self { peak: Demand::of(&plan, &graph, reuses_buffers).peak(), graph: Some(graph), ..plan }
+    }
+
+    /// The same steps in an order with a lower peak, if there is one. It is looked for when it is first wanted.
+    pub(super) fn leaner(&self, reuses_buffers: bool) -> Option<Arc<Self>> {
+        let search = || {
+            let steps = Demand::of(self, self.graph.as_ref()?, reuses_buffers).leaner_steps()?;
+            let mut graph = self.graph.clone()?;
+            graph.fired("lowest-peak");
+            Some(Arc::new(Self::new(steps, graph, reuses_buffers)))
+        };
+        self.leaner.get_or_init(search).clone()
     }
 
     fn of_steps(mut steps: Vec<PlanStep>, registers: usize, outputs: &[VertexId]) -> Self {
@@ -81,8 +107,15 @@ impl Plan {
         for (register, is_last) in steps.iter_mut().rev().flat_map(|step| step.args.iter_mut().rev()) {
             *is_last = !std::mem::replace(&mut is_needed[*register], true);
         }
-        let may_abandon = |step: &PlanStep| matches!(step.action, StepAction::Task(task) if task.may_abandon());
-        let doubtful_steps = steps.iter().rposition(may_abandon).map_or(0, |last| last + 1);
-        Self { steps, registers, outputs: outputs.to_vec(), doubtful_steps, graph: None }
+        let doubtful_steps = steps.iter().rposition(PlanStep::may_abandon).map_or(0, |last| last + 1);
+        Self {
+            steps,
+            registers,
+            outputs: outputs.to_vec(),
+            doubtful_steps,
+            graph: None,
+            peak: 0,
+            leaner: OnceLock::new(),
+        }
     }
 }

@@ -20,6 +20,7 @@ pub struct EngineBuilder {
     pub(super) threads: Option<usize>,
     pub(super) optimization: Option<Optimization>,
     pub(super) disabled: Vec<String>,
+    pub(super) always_saves_memory: bool,
     pub(super) settings: Settings,
     pub(super) compression: compressed::Options,
     pub(super) temp_dir: Option<PathBuf>,
@@ -194,6 +195,7 @@ impl EngineBuilder {
             disabled: self.disabled.iter().map(|name| pass_named(name)).collect::<Result<_>>()?,
             library: self.library,
             memory: Some(resources.store.pool().budget()),
+            always_saves_memory: self.always_saves_memory,
             has_lasting_cache: resources.folder.is_some() || resources.force.reuse,
             ..Options::default()
         };

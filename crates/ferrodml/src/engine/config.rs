@@ -58,12 +58,24 @@ fn set(key: &str, value: &str, builder: &mut EngineBuilder) -> Result<bool, &'st
         }
         ("optlevel", _) => {
             let number = value.parse().ok().filter(|&level: &u8| level <= 7).ok_or("a level from 0 to 7")?;
-            if number == 7 && builder.optimization.is_none() {
-                builder.disabled.push(Pass::Fusion.name().into());
+            if builder.optimization.is_none() {
+                builder.disabled.extend((number == 7).then(|| Pass::Fusion.name().into()));
+                builder.always_saves_memory |= matches!(number, 3 | 4);
             }
-            let levels = [Optimization::None, Optimization::Memory, Optimization::Full];
-            builder.optimization.get_or_insert(levels[usize::from(number.min(2))]);
+            builder.optimization.get_or_insert(match number {
+                0 => Optimization::None,
+                // 5 is for debugging, which needs each operator as it was written.
+                1 | 5 => Optimization::Memory,
+                _ => Optimization::Full,
+            });
         }
+        ("compile.linearization", order) => match order {
+            "min_intermediate" | "resource_aware_fast" | "resource_aware_optimal" => builder.always_saves_memory = true,
+            // A plan runs stage by stage unless it is ordered for memory.
+            "breadth_first" => builder.disabled.push(Pass::OperatorOrder.name().into()),
+            "depth_first" | "pipeline_depth_first" | "max_parallelize" | "auto" => {}
+            _ => return Err("an order such as `DEPTH_FIRST`, `BREADTH_FIRST` or `MIN_INTERMEDIATE`"),
+        },
         ("defaultblocksize", _) => {
             builder.settings.block_size =
                 value.parse().ok().filter(|size| (1..=46_340).contains(size)).ok_or("a size from 1 to 46340")?

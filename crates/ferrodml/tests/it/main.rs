@@ -17,6 +17,7 @@ mod interrupts;
 mod limits;
 mod lineage;
 mod memory;
+mod planning;
 mod properties;
 mod random_programs;
 mod reuse;

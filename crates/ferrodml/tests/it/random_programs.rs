@@ -39,6 +39,7 @@ fn disagreement(seed: u64) -> Option<String> {
     let program = generator::program(seed);
     let mut options = Options {
         plans_tiny_work: !seed.is_multiple_of(8),
+        always_saves_memory: seed.is_multiple_of(3),
         ..at_level(if seed % 16 == 1 { Level::Memory } else { Level::Full })
     };
     // No pass may rely on another for its soundness.

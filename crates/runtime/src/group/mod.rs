@@ -41,7 +41,7 @@ impl Context<'_> {
         };
         let mut proof = Proof::ByFactors;
         loop {
-            let (plan, freshness) = group.plan(values, safeguard);
+            let (plan, freshness) = group.plan(values, safeguard, &self.run.pool);
             if freshness != Freshness::Known {
                 self.run.statistics.inspect(|statistics| statistics.count_plan(freshness == Freshness::First));
                 self.run.output.planned(group, &plan);

@@ -1,0 +1,76 @@
+#!/usr/bin/env python3
+"""Measures the ordering of operators and of joins, each beside the same run without that pass."""
+
+import argparse
+import tempfile
+
+from compare import command, print_row
+from memory import best
+
+START = "start = time()\n"
+REPORT = '\nprint("check " + check); print("seconds " + (time() - start) / 1e9)'
+
+# Each has four intermediates of `n` x 1,000 cells.
+GROUPS = {
+    "nearest centres": """X = rand(rows=$n, cols=100, seed=1); C = rand(rows=1000, cols=100, seed=2)
+{start}check = (sum(rowMaxs(X %*% t(C))) + sum(rowMaxs(X %*% t(C ^ 2)))
+  + sum(rowMaxs(X %*% t(sqrt(C)))) + sum(rowMaxs(X %*% t(1 - C))))""",
+    "ensemble of networks": """X = rand(rows=$n, cols=100, seed=1); W = rand(rows=100, cols=1000, min=-1, seed=2)
+v = rand(rows=1000, cols=1, seed=3)
+{start}check = (sum(max(X %*% W, 0) %*% v) + sum(max(X %*% (W + 0.1), 0) %*% v)
+  + sum(max(X %*% (W - 0.1), 0) %*% v) + sum(max(X %*% (W * 2), 0) %*% v))""",
+}
+INTERMEDIATE_BYTES_PER_ROW = 4 * 1000 * 8
+
+# Columns: customer, product, quantity; customer, region; product, price. One product in a hundred is on offer.
+TABLES = """buyers = ceil($n / 20)
+orders = ceil(rand(rows=$n, cols=3, seed=1) * cbind(as.matrix(buyers), as.matrix(5000), as.matrix(5)))
+customers = cbind(seq(buyers, 1), ceil(rand(rows=buyers, cols=1, seed=2) * 20))
+products = cbind(seq(1, 5000), rand(rows=5000, cols=1, seed=3)); offers = products[1:50, ]
+"""
+CUSTOMERS = 'raJoin(orders, 1, customers, 1, "hash")'
+QUERIES = {
+    "orders of one region": ("early-selection", f'raSelection({CUSTOMERS}, 5, "==", 7)'),
+    "large orders": ("early-selection", f'raSelection({CUSTOMERS}, 3, ">", 4)'),
+    "orders of offers": ("join-order", f'raJoin({CUSTOMERS}, 2, offers, 1, "hash")'),
+    "an order that is already good": ("join-order", f'raJoin({CUSTOMERS}, 2, products, 1, "hash")'),
+}
+
+
+def operators(options: argparse.Namespace, folder: str) -> None:
+    print("| group | ordered MiB | without MiB | ratio | ordered s | without s |\n| --- |" + " ---: |" * 5)
+    rows = round(30_000 * options.scale)
+    # Twice what the intermediates take together: the budget is near, but nothing has to spill.
+    memory = f"{2 * rows * INTERMEDIATE_BYTES_PER_ROW // 1000}k"
+    for name, text in GROUPS.items():
+        run = [*options.engine, "-s", text.format(start=START) + REPORT, f"n={rows}", "--memory", memory]
+        own, plain = best([run, [*run, "--disable", "operator-order"]], folder, options.repeat, whole_process=False)
+        print_row(name, [own.megabytes, plain.megabytes, own.megabytes / plain.megabytes, own.seconds, plain.seconds])
+
+
+def joins(options: argparse.Namespace, folder: str) -> None:
+    print("| query | planned s | as written s | ratio |\n| --- |" + " ---: |" * 3)
+    for name, (disabled, query) in QUERIES.items():
+        # The checksum depends on the order of the rows.
+        text = f"{TABLES}{START}Y = {query}\ncheck = sum(Y * seq(1, nrow(Y))){REPORT}"
+        run = [*options.engine, "-s", text, f"n={round(4_000_000 * options.scale)}"]
+        own, plain = best([run, [*run, "--disable", disabled]], folder, options.repeat, whole_process=False)
+        print_row(name, [own.seconds, plain.seconds, own.seconds / plain.seconds])
+
+
+def main() -> None:
+    parts = {"operators": operators, "joins": joins}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--engine", type=command, default="target/release/ferrodml", metavar="CMD")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--scale", type=float, default=1.0, help="1 needs about 1 GB of memory")
+    parser.add_argument("--repeat", type=int, default=3, help="processes for each figure, of which the quickest counts")
+    options = parser.parse_args()
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](options, folder)
+        print()
+
+
+if __name__ == "__main__":
+    main()
