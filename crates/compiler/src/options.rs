@@ -97,6 +97,7 @@ passes! {
     JoinOrder "join-order" Full "Orders a tree of `raJoin` by cost, and keeps the order of its rows",
     MachineCode "machine-code" Full "Translates fused passes and hot loops to machine code, on x86-64",
     Fusion "fusion" Full "Runs chains of operators in one pass over cache-sized tiles",
+    Overlap "overlap" Full "Runs the independent Spark jobs of a group at once",
     Compress "compress" Full "Compresses tables that do not fit in memory, and what a long loop multiplies",
     Reuse "reuse" Full "Caches the results of costly operators, calls and loops, and gives them again",
 }

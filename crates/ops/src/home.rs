@@ -36,6 +36,11 @@ pub trait Remote: Any + Debug + Send + Sync {
     /// About the seconds of [`Self::fetch`].
     fn fetch_time(&self) -> f64;
 
+    /// Whether work on it leaves this process waiting, so that several such jobs gain from running at once.
+    fn is_worked_on_elsewhere(&self) -> bool {
+        false
+    }
+
     /// The names and types of a frame's columns, with no rows.
     fn head(&self) -> Option<Arc<Frame>> {
         self.federation()?.head

@@ -125,6 +125,10 @@ impl Remote for Resident {
         lock(&self.copies).iter().map(|(blocks, _)| blocks.bytes()).sum()
     }
 
+    fn is_worked_on_elsewhere(&self) -> bool {
+        true
+    }
+
     fn fetch_time(&self) -> f64 {
         transfer_time(self.home().bytes())
     }

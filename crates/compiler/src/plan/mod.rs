@@ -69,6 +69,7 @@ struct Tuning {
     machine_code: bool,
     orders: bool,
     always_orders: bool,
+    overlaps: bool,
     fewest_cells: usize,
 }
 
@@ -105,6 +106,7 @@ impl Group {
             reuse_buffers: options.runs(Pass::ReuseBuffers),
             machine_code: options.runs(Pass::MachineCode),
             orders: options.runs(Pass::OperatorOrder),
+            overlaps: options.runs(Pass::Overlap),
             always_orders: options.always_saves_memory,
             fewest_cells: if options.plans_tiny_work { 0 } else { FEWEST_PLANNED_CELLS },
         };
@@ -131,6 +133,11 @@ impl Group {
     /// The place in the script of the operator that a step comes from.
     pub fn site(&self, step: &PlanStep) -> &Site {
         &self.members[step.origin].site
+    }
+
+    /// Whether its remote jobs may run at once.
+    pub fn overlaps(&self) -> bool {
+        self.tuning.overlaps
     }
 
     /// As [`Self::site`], for each operator of a fused step.

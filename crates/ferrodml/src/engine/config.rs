@@ -11,7 +11,8 @@ use ferrodml_runtime::FileSystem;
 use super::{EngineBuilder, Optimization};
 
 /// Settings at which SystemDS does what ferrodml always does.
-const ALWAYS_SO: [(&str, &str); 16] = [
+const ALWAYS_SO: [(&str, &str); 17] = [
+    ("async.checkpoint", "true"),
     ("federated.ssl", "true"),
     ("federated.planner", "runtime"),
     ("federated.compression", "none"),

@@ -2,6 +2,7 @@
 
 use crate::command::{Ended, command, run_in, run_script};
 use crate::printed::difference;
+use crate::spark::scripts;
 
 /// Runs the script under `budget`, checks it against a run without one, and gives the statistics.
 #[track_caller]
@@ -42,6 +43,40 @@ fn surveys_scans_and_trees_stream_too() {
     run_script(wrong, &["--memory", "2M"]).assert_says(1, &["row 250000 is in group 0"]);
     let many = "g = seq(1, 300000); print(sum(aggregate(target=g, groups=g, fn='sum')))";
     run_script(many, &["--memory", "2M"]).assert_says(1, &["`aggregate`", "--memory"]);
+}
+
+#[test]
+fn sorting_trees_and_frames_stream() {
+    // With so many rows, a sample decides the bins.
+    agrees_under("6M", &format!("n = 270000; {}", scripts::IN_PARTS), &[]);
+    agrees_under("2M", "X = t(rand(rows=3000, cols=400, seed=1)); while (FALSE) {} print(sum(cumsum(X)))", &[]);
+}
+
+#[test]
+fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
+    let folder = tempfile::tempdir().unwrap();
+    let [table, pipeline] = [scripts::TABLE, scripts::PIPELINE].map(|own| scripts::filled(own, folder.path(), 100_000));
+    run_script(&table, &["--memory", "2M"]).printed();
+    assert!(std::fs::metadata(folder.path().join("table.csv")).unwrap().len() > 7_000_000);
+    let [ample, tight] = ["1G", "2M"].map(|budget| run_script(&pipeline, &["--memory", budget]));
+    assert_eq!(difference(ample.printed(), tight.printed(), 1e-6), None);
+}
+
+#[test]
+fn a_frame_on_disk_is_written_in_each_format() {
+    let folder = tempfile::tempdir().unwrap();
+    let make =
+        "F = as.frame(cbind(seq(1, 150000), seq(1, 150000) / 10)); F = cbind(F, map(F[, 1], 'x -> \"no. \" + x'))
+        F = rbind(F, F[1:9, ]); ";
+    for format in ["csv", "text", "binary", "parquet"] {
+        let shown = ["1G", "3M"].map(|budget| {
+            let write = format!("{make}write(F, 'F', format='{format}')");
+            run_in(folder.path(), &["-s", &write, "--memory", budget]).printed();
+            let show = "F = read('F'); print(toString(F[149999:150002, ])); print(sum(as.matrix(F[, 1:2])))";
+            run_in(folder.path(), &["-s", show]).printed().to_owned()
+        });
+        assert_eq!(shown[0], shown[1], "{format}");
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Running a group of primitives by the plan for its inputs.
 
 mod destination;
+mod overlap;
 mod sparse;
 mod tasks;
 
@@ -69,18 +70,38 @@ impl Context<'_> {
     ) -> Outcome<Option<&'p PlanStep>> {
         let mut inputs = if plan.doubtful_steps > 0 { registers.clone() } else { Vec::new() };
         registers.resize(plan.registers, Value::Unset);
+        let timed =
+            |context: &Context, step: &PlanStep, inset: Option<(Inset, &mut Value)>, registers: &mut [Value]| {
+                let work = || context.take_step(step, group.site(step), (proof, inset), registers);
+                match self.run.statistics {
+                    Some(statistics) => {
+                        statistics.time(&group.sites(plan, step), false, || plan.name_of(step), &self.run.pool, work)
+                    }
+                    None => work(),
+                }
+            };
+        let has_backends = !self.run.resources.backends.is_empty();
+        let (overlaps, mut early) = (has_backends && group.overlaps() && destination.is_none(), Vec::new());
         let mut steps = plan.steps.iter().enumerate();
         while let Some((done, step)) = steps.next() {
             if done >= plan.doubtful_steps {
                 inputs.clear();
-            }
-            let inset = destination.and_then(|destination| destination.inset(plan, step)).zip(target.as_mut());
-            let work = || self.take_step(step, group.site(step), (proof, inset), registers);
-            let outcome = match self.run.statistics {
-                Some(statistics) => {
-                    statistics.time(&group.sites(plan, step), false, || plan.name_of(step), &self.run.pool, work)
+                if overlaps {
+                    let take_step =
+                        |context: &Context, step: &PlanStep, own: &mut [Value]| timed(context, step, None, own);
+                    self.run_jobs_at_once((&plan.steps, done), registers, &mut early, take_step);
                 }
-                None => work(),
+            }
+            let outcome = match early.iter().position(|(at, ..)| *at == done).map(|found| early.swap_remove(found)) {
+                Some((_, outcome, mut left)) => {
+                    step.args.iter().filter(|arg| arg.1).for_each(|&(register, _)| registers[register] = Value::Unset);
+                    step.outs.iter().for_each(|&out| registers[out] = std::mem::take(&mut left[out]));
+                    outcome
+                }
+                None => {
+                    let inset = destination.and_then(|destination| destination.inset(plan, step)).zip(target.as_mut());
+                    timed(self, step, inset, registers)
+                }
             };
             match (outcome?, &step.action) {
                 (Done::Abandoned, StepAction::Nonzeros { .. }) => {}

@@ -114,6 +114,21 @@ fn aggregates_of_enough_rows_leave_and_are_logged() {
 }
 
 #[test]
+fn models_train_although_two_dummy_columns_rarely_meet() {
+    let sites = Sites::new(&["--privacy", "private-aggregate"]);
+    let make =
+        "i = seq(1, 200); X = cbind(rand(rows=200, cols=2, seed=1), i %% 2, i %% 10 == 0 | i == 7); share(X, 'X')";
+    sites.run(make).printed();
+    let start = "X = stored('X'); y = X %*% seq(1, 4) + sin(99 * X[, 1])\n";
+    sites.run(&format!("{start}print(sum(t(X) %*% X))")).assert_says(1, &["at least 5 rows"]);
+    let fits = "print(sum(lm(X, y, icpt=1, tol=1e-12, verbose=FALSE))); print(sum(glm(X, y > 4, dfam=2, reg=1, tol=1e-12, verbose=FALSE)))";
+    sites.agrees(&format!("{start}{fits}"), 1e-5);
+    let clusters = "[C, Y] = kmeans(cbind(X[, 1] * 100, X[, 4]), k=4, runs=2, seed=1); print(nrow(C))";
+    assert_eq!(sites.run(&format!("{start}{clusters}")).printed(), "4");
+    sites.run(&format!("{start}b = lm(X, y / (seq(1, 200) != 7))")).assert_says(1, &["y must be finite"]);
+}
+
+#[test]
 fn a_large_fused_pass_is_judged_by_its_late_rows_too() {
     let sites = Sites::new(&["--privacy", "private-aggregate"]);
     sites.run("share(cbind(rand(rows=20000, cols=2, seed=1), seq(1, 20000)), 'X')").printed();

@@ -32,6 +32,19 @@ pub fn operators(cluster: &Cluster) {
     assert_eq!(cluster.statistic("collected for"), "");
 }
 
+pub fn sorting_trees_and_frames(cluster: &Cluster) {
+    agrees(cluster, &format!("n = 60; {}", scripts::IN_PARTS));
+}
+
+/// The table has so many rows.
+pub fn pipeline(cluster: &Cluster, rows: usize) {
+    let folder = tempfile::tempdir().unwrap();
+    let [table, pipeline] = [scripts::TABLE, scripts::PIPELINE].map(|own| scripts::filled(own, folder.path(), rows));
+    let local = run(&format!("{table}\n{pipeline}"), Options::default());
+    assert_eq!(difference(&local.printed, &cluster.printed(&pipeline), 1e-6), None);
+    assert!(local.failure.is_none() && folder.path().join("scores.csv").is_dir(), "{:?}", local.failure);
+}
+
 pub fn long_lineages(cluster: &Cluster) {
     agrees(cluster, scripts::LONG_LOOP);
     assert!(!cluster.statistic("Spark jobs").ends_with(" 0 checkpoints"));

@@ -118,3 +118,41 @@ pub const TRAINING: &str = r#"
     [Z, components] = pca(X, K=2)
     print("pca " + sum(Z^2) + " " + sum(abs(components)))
 "#;
+
+/// Writes `table.csv` with `$rows` rows, of which two columns are text.
+pub const TABLE: &str = r#"n = $rows; X = rand(rows=n, cols=5, seed=1)
+    city = map(as.frame(ceil(X[, 1] * 6)), "x -> \"A city, of number \" + x")
+    job = map(as.frame(ceil(X[, 2] * 40)), "x -> \"one of the trades: \" + x")
+    y = X[, 3] + (X[, 1] > 0.5) + X[, 4] > 1.5
+    write(cbind(as.frame(round(X[, 5] * 1e3)), city, job, as.frame(cbind(X[, 3], y))), "$folder/table.csv", format="csv")"#;
+
+/// From [`TABLE`] to stored predictions.
+pub const PIPELINE: &str = r#"F = read("$folder/table.csv"); F = removeEmpty(target=F, margin="rows", select=as.matrix(F[, 1]) != 7)
+    [D, M] = transformencode(target=F, spec='{"ids": true, "dummycode": [2], "recode": [3]}')
+    D = order(target=D, by=1, decreasing=TRUE); X = D[, 2:ncol(D) - 1]; y = D[, ncol(D)]
+    p = xgboostPredictClassification(X, xgboost(X, y, sml_type=2, num_trees=2, max_depth=3))
+    b = glm(X, y, dfam=2, reg=1, verbose=FALSE)
+    write(cbind(F[, 2], as.frame(cbind(p, X %*% b))), "$folder/scores.csv", format="csv", header=TRUE)
+    S = read("$folder/scores.csv"); print(toString(S[nrow(S), 1])); print(toString(M[1:3, ]))
+    print(toString(t(seq(1, nrow(S))) %*% as.matrix(S[, 2:3]) / nrow(S), decimal=6))"#;
+
+/// A script above, with its arguments.
+pub fn filled(script: &str, folder: &std::path::Path, rows: usize) -> String {
+    script.replace("$folder", &folder.to_string_lossy().replace('\\', "/")).replace("$rows", &rows.to_string())
+}
+
+/// Sorting and its kin, trees and frames, on `n` rows.
+pub const IN_PARTS: &str = r#"X = rand(rows=n, cols=3, min=-1, seed=1); X[, 2] = round(3 * X[, 2]); i = seq(1, n)
+    G = X; G[, 1] = ifelse(X[, 1] > 0.9, NaN, X[, 1]); S = rand(rows=n, cols=40, sparsity=0.03, seed=2)
+    print(sum(order(target=G, by=1, decreasing=TRUE)[, 3] * i)); print(sum(order(target=S, by=2) * i))
+    print(sum(order(target=G, by=matrix("2 1", 2, 1), index.return=TRUE) * i)); print(sum(order(target=X, by=2) * i))
+    print(sum(rev(X) * i)); print(sum(rev(S) * i)); u = unique(round(G * n / 4)); print(countDistinct(X[, 2]))
+    print(sum(replace(target=u, pattern=NaN, replacement=7) * seq(1, nrow(u))))
+    [codes, ranges] = quantileBins(X, 20); print(sum(codes * i)); print(toString(ranges, decimal=9))
+    y = X[, 1] * X[, 2] + X[, 3]^2
+    [tree, fitted] = growTree(codes, ranges, y, impurity="rss", weights=X[, 3] > -0.5, maxDepth=3, minLeaf=4, lambda=1)
+    print(toString(tree, decimal=9)); print(sum(fitted * i))
+    [tree, fitted] = growTree(codes, ranges, round(y), maxDepth=3, minLeaf=4, tries=2, seed=5, categorical=matrix("0 1 0", 1, 3))
+    print(toString(tree, decimal=9)); print(sum(fitted * i))
+    F = as.frame(cbind(ifelse(i < n, i %% 2, 0.5), ifelse(i == 1, 16777217, 1 / 4), ifelse(i == 2, NaN, i)))
+    print(toString(typeof(F))); print(toString(F[1:3, ])); print(sum(as.matrix(F[2:n, 1:2]) * seq(2, n)))"#;

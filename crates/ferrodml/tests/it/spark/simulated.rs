@@ -22,6 +22,44 @@ fn operators_give_the_local_results_and_collect_nothing() {
 }
 
 #[test]
+fn sorting_trees_and_frames_run_in_blocks() {
+    checks::sorting_trees_and_frames(&tiny());
+}
+
+#[test]
+fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
+    let cluster = hybrid(1_000_000);
+    checks::pipeline(&cluster, 50_000);
+    assert_eq!(cluster.0.store.spills(), 0);
+}
+
+#[test]
+fn line_ends_in_quoted_cells_are_read_right() {
+    let (folder, cluster) = (tempfile::tempdir().unwrap(), tiny());
+    let path = folder.path().join("notes.csv");
+    std::fs::write(
+        &path,
+        (0..200).map(|row| format!("{row},\"first\n{row},second\n{row},third\"\n")).collect::<String>(),
+    )
+    .unwrap();
+    let script = format!("F = read({path:?}, data_type='frame'); print(nrow(F) + as.scalar(F[200, 2]))");
+    assert_eq!(cluster.printed(&script), "200first\n199,second\n199,third\n");
+}
+
+#[test]
+fn jobs_that_run_at_once_keep_their_results_and_their_first_error() {
+    let start =
+        "A = rand(rows=20, cols=3, seed=1); B = rand(rows=31, cols=2, seed=2); C = rand(rows=9, cols=2, seed=3)\n";
+    checks::agrees(
+        &tiny(),
+        &format!("{start}a = sum(A^2) / 3; b = colMaxs(B); c = t(C) %*% C; print(a * sum(b %*% c) + sum(B * a))"),
+    );
+    let failing =
+        format!("{start}k = 0; for (i in 1:2) k += i; A = A[, 1:k]; print(sum(t(A) %*% B) + sum(t(C) %*% A))");
+    assert_eq!(tiny().run(&failing).failure.unwrap().error, run(&failing, Options::default()).failure.unwrap().error);
+}
+
+#[test]
 fn long_lineages_are_checkpointed() {
     checks::long_lineages(&tiny());
 }
@@ -111,12 +149,12 @@ fn a_result_that_does_not_fit_is_made_on_spark() {
 fn other_work_is_collected_if_it_fits_and_else_refused_with_its_size() {
     let cluster = hybrid(4_000_000);
     let script =
-        "X = rand(rows=50000, cols=20, seed=1)\nprint(interQuartileMean(X[, 1]) > 0)\nprint(sum(order(target=X)))";
+        "X = rand(rows=500000, cols=2, seed=1)\nprint(interQuartileMean(X[1:50000, 1]) > 0)\nprint(sum(cumsumprod(X)))";
     let record = cluster.run(script);
     let failure = record.failure.unwrap();
     assert_eq!((&*record.printed, &*cluster.statistic("collected for")), ("TRUE\n", "`interQuartileMean`"));
-    assert_eq!((failure.error.kind(), &script[failure.span.range()]), (ErrorKind::Memory, "order(target=X)"));
-    assert!(failure.error.message().contains("50000 x 20 matrix of 8.0 MB"), "{}", failure.error);
+    assert_eq!((failure.error.kind(), &script[failure.span.range()]), (ErrorKind::Memory, "cumsumprod(X)"));
+    assert!(failure.error.message().contains("500000 x 2 matrix of 8.0 MB"), "{}", failure.error);
 }
 
 #[test]
