@@ -25,7 +25,7 @@ final class Allocation extends WeakReference {
 
     static synchronized Allocation of(Block block, long parcel) {
         // The collector feels no pressure from native memory, and would not run by itself.
-        if (liveBytes - lowBytes > Runtime.getRuntime().maxMemory() / 8) {
+        if (liveBytes - lowBytes > Memory.Own.GARBAGE) {
             sweep();
         }
         Allocation allocation = new Allocation(block, parcel);

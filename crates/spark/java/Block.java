@@ -35,7 +35,7 @@ public final class Block implements Externalizable, AutoCloseable, KnownSizeEsti
     }
 
     public long estimatedSize() {
-        return allocation.bytes;
+        return Memory.Own.charge(allocation.bytes);
     }
 
     public synchronized void close() {

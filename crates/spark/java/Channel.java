@@ -19,6 +19,10 @@ final class Channel extends Thread {
 
     final DataOutputStream out = new DataOutputStream(new BufferedOutputStream(new FileOutputStream(FileDescriptor.in)));
     volatile SparkContext context;
+    /** Whether ferrodml waits for a job, or for the start. */
+    volatile boolean needsExecutors = true;
+    /** Why the application is being stopped, which the job that fails of it does not know. */
+    volatile String complaint;
     private final ArrayBlockingQueue messages = new ArrayBlockingQueue(4);
 
     DataInputStream receive() throws InterruptedException {

@@ -31,6 +31,7 @@ public final class Driver {
 
     private final Channel channel;
     private final SparkContext context;
+    private final Cores cores;
     private final LongAccumulator moved;
     private final Broadcast hadoop;
     private final boolean hasCheckpointFolder;
@@ -52,6 +53,7 @@ public final class Driver {
                 conf.setIfMissing("spark.checkpoint.dir", new File(args[0], "checkpoints").toURI().toString());
                 conf.setIfMissing("spark.driver.host", "127.0.0.1").setIfMissing("spark.ui.enabled", "false");
             }
+            Memory.divide(conf);
             channel.context = new SparkContext(conf);
             channel.context.addFile(new File(args[0], "libferrodml.so").toURI().toString());
             Driver driver = new Driver(channel);
@@ -68,6 +70,7 @@ public final class Driver {
     private Driver(Channel channel) {
         this.channel = channel;
         context = channel.context;
+        cores = new Cores(context);
         moved = context.longAccumulator();
         hadoop = context.broadcast(new SerializableConfiguration(context.hadoopConfiguration()), Scala.ANY);
         String folder = context.getConf().get("spark.checkpoint.dir", "");
@@ -78,19 +81,18 @@ public final class Driver {
     }
 
     private void announce() throws IOException {
-        SparkConf conf = context.getConf();
-        long driverBytes = Runtime.getRuntime().maxMemory();
-        long executorBytes = context.isLocal() ? driverBytes : (long) context.executorMemory() << 20;
-        int cores = context.defaultParallelism();
-        int executorCores = conf.getInt("spark.executor.cores", Math.max(1, cores / Executors.count(context, 1)));
-        answer(channel, DONE, new Object[] {numbers(new long[] {cores, executorCores, executorBytes, driverBytes})});
+        long executorBytes = Memory.poolBytes(context.getConf());
+        long[] capacity = {cores.ofAll(), cores.ofOne(), executorBytes, Runtime.getRuntime().maxMemory()};
+        answer(channel, DONE, new Object[] {numbers(capacity)});
     }
 
     /** A message that has no answer and fails ends the application. */
     private void serve() throws Exception {
         while (true) {
+            channel.needsExecutors = false;
             DataInputStream message = channel.receive();
             int kind = message.readInt();
+            channel.needsExecutors = kind == RUN;
             if (kind == SEND) {
                 known.put(key(message), context.broadcast(new Sent(Channel.bytes(message)), Scala.ANY));
             } else if (kind == DEFINE) {
@@ -150,7 +152,7 @@ public final class Driver {
         }
     }
 
-    /** Gives the bytes that executors moved, and then what each partition emitted. */
+    /** Gives the bytes that executors moved with the cores that there are now, and then what each partition emitted. */
     private Object[] run(DataInputStream message) throws IOException {
         RDD stage = (RDD) known.get(key(message));
         int start = message.readInt();
@@ -158,13 +160,18 @@ public final class Driver {
         moved.reset();
         Object[] results = (Object[]) context.runJob(stage, new FirstBytes(), Scala.range(start, end), Scala.ANY);
         Object[] parts = new Object[results.length + 1];
-        parts[0] = numbers(new long[] {moved.sum()});
+        parts[0] = numbers(new long[] {moved.sum(), cores.ofAll(), cores.ofOne()});
         System.arraycopy(results, 0, parts, 1, results.length);
         return parts;
     }
 
     private Object[] files(DataInputStream message) throws IOException {
-        return new Object[] {Hadoop.serve(context.hadoopConfiguration(), Channel.bytes(message))};
+        Hadoop files = new Hadoop(context.hadoopConfiguration());
+        try {
+            return new Object[] {files.serve(Channel.bytes(message))};
+        } finally {
+            files.close();
+        }
     }
 
     private static void fail(Channel channel, Throwable failure) throws IOException {
@@ -177,6 +184,7 @@ public final class Driver {
             answer(channel, FAILED_IN_LIBRARY, new Object[] {((Failure) cause).encoded});
         } else {
             String text = cause.getMessage() == null || cause instanceof Error ? cause.toString() : cause.getMessage();
+            text = channel.complaint == null ? text : channel.complaint;
             answer(channel, FAILED_IN_SPARK, new Object[] {text.getBytes(StandardCharsets.UTF_8)});
         }
     }

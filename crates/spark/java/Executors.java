@@ -19,13 +19,23 @@ final class Executors extends Thread {
         setDaemon(true);
     }
 
-    static int count(SparkContext context, int least) {
-        return Math.max(least, context.getExecutorIds().size());
+    static int count(SparkContext context) {
+        return context.isLocal() ? 1 : context.getExecutorIds().size();
+    }
+
+    static boolean areDynamic(SparkContext context) {
+        return !context.isLocal() && context.getConf().getBoolean("spark.dynamicAllocation.enabled", false);
     }
 
     /** Returns when the first executors are there, and watches them from then on. */
     void await() throws InterruptedException {
-        if (context.isLocal() || context.getConf().getBoolean("spark.dynamicAllocation.enabled", false)) {
+        if (context.isLocal()) {
+            return;
+        }
+        if (areDynamic(context)) {
+            start();
+            // The size of blocks depends on an executor's cores, and none may come before there is a task.
+            context.range(0L, 1L, 1L, 1).count();
             return;
         }
         int expected = context.getConf().getInt("spark.executor.instances", Integer.MAX_VALUE);
@@ -34,8 +44,8 @@ final class Executors extends Thread {
         while (seen < expected) {
             Thread.sleep(POLL_MILLIS);
             long now = System.currentTimeMillis();
-            if (count(context, 0) != seen) {
-                seen = count(context, 0);
+            if (count(context) != seen) {
+                seen = count(context);
                 since = now;
             } else if (context.isStopped() || (seen == 0 && now - since > patienceMillis)) {
                 throw new IllegalStateException(complaint());
@@ -47,14 +57,16 @@ final class Executors extends Thread {
     }
 
     public void run() {
+        boolean mayIdle = areDynamic(context);
         long since = System.currentTimeMillis();
         while (System.currentTimeMillis() - since <= patienceMillis) {
             java.util.concurrent.locks.LockSupport.parkNanos(1000000000L);
-            if (count(context, 0) > 0) {
+            if (count(context) > 0 || (mayIdle && !channel.needsExecutors)) {
                 since = System.currentTimeMillis();
             }
         }
-        System.err.println("ERROR " + complaint());
+        channel.complaint = complaint();
+        System.err.println("ERROR " + channel.complaint);
         channel.exit();
     }
 

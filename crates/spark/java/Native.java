@@ -20,7 +20,7 @@ final class Native {
             }
             // Spark 3.5 applies this setting only to the driver.
             Configurator.setRootLevel(Level.toLevel(SparkEnv.get().conf().get("spark.log.level")));
-            pool = open(Runtime.getRuntime().maxMemory());
+            pool = open(Memory.Own.POOL);
         }
         return pool;
     }

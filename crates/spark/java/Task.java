@@ -21,6 +21,7 @@ final class Task {
     /** Keeps the block alive while the native side takes its share of it. */
     private Block current;
     private boolean ownsCurrent;
+    private Hadoop files;
 
     Task(Stage stage, int partition, TaskContext context) {
         this.stage = stage;
@@ -39,7 +40,15 @@ final class Task {
             return output;
         } finally {
             release();
+            if (files != null) {
+                files.close();
+            }
         }
+    }
+
+    /** Spark only marks a task that it kills, and keeps its core until it returns. */
+    boolean isKilled() {
+        return context.isInterrupted();
     }
 
     /** The next parcel of an input, or 0 at its end. */
@@ -54,7 +63,10 @@ final class Task {
     }
 
     byte[] files(byte[] request) throws IOException {
-        return Hadoop.serve(((SerializableConfiguration) stage.hadoop.value()).value(), request);
+        if (files == null) {
+            files = new Hadoop(((SerializableConfiguration) stage.hadoop.value()).value());
+        }
+        return files.serve(request);
     }
 
     private void release() {

@@ -32,6 +32,7 @@ use ferrodml_kernels::parallel::lock;
 use ferrodml_ops::Value;
 use ferrodml_runtime::remote::Offer;
 use ferrodml_runtime::{Place, Quote, Request};
+pub use files::Hadoop;
 use session::{Count, Counts, Session};
 pub use settings::Settings;
 
@@ -40,6 +41,8 @@ pub struct Spark {
     settings: Settings,
     /// Where the JVM's private folder goes. With none, the cluster is simulated.
     temporary: Option<PathBuf>,
+    /// What a simulated cluster has for Hadoop's file systems.
+    files: Option<Arc<dyn Hadoop + Send>>,
     session: Mutex<Option<Arc<Session>>>,
     counts: Arc<Counts>,
     /// The operators that have had their operands collected, because they do not run on Spark.
@@ -54,7 +57,12 @@ impl Spark {
     /// Runs the tasks in this process, for tests.
     pub fn simulated(settings: Settings) -> Self {
         let (session, counts, collected_for) = Default::default();
-        Self { settings, temporary: None, session, counts, collected_for }
+        Self { settings, temporary: None, files: None, session, counts, collected_for }
+    }
+
+    /// As [`Self::simulated`], with `files` behind every path that has a scheme.
+    pub fn simulated_with(settings: Settings, files: Arc<dyn Hadoop + Send>) -> Self {
+        Self { files: Some(files), ..Self::simulated(settings) }
     }
 
     /// A cluster that has died is started anew.
@@ -65,7 +73,7 @@ impl Spark {
         }
         let cluster: Box<dyn Cluster> = match &self.temporary {
             Some(temporary) => Box::new(Jvm::start(&self.settings, temporary, watch)?),
-            None => Box::new(Simulated::default()),
+            None => Box::new(Simulated::new(self.files.clone())),
         };
         let session = Session::new(cluster, self.settings.clone(), self.counts.clone(), budget);
         Ok(current.insert(session.into()).clone())

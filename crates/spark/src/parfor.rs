@@ -1,9 +1,10 @@
 //! The rounds of a `parfor` as tasks. The variables that it reads are broadcast, and the driver merges the results.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ferrodml_error::Result;
-use ferrodml_kernels::Bytes;
+use ferrodml_kernels::{Bytes, interrupt};
 use ferrodml_ops::{Opener, Store, Type, Value};
 use ferrodml_runtime::Resources;
 use ferrodml_runtime::remote::{Loop, Offer};
@@ -78,6 +79,11 @@ pub fn run_share(block: &Block, encoded: &[u8], variables: Value) -> Result<Vec<
     let (packed, budget): (Loop, usize) = from_bytes(encoded)?;
     let Value::List(variables) = variables else { unreachable!("the variables are a list") };
     let resources = Resources::new(Store::new(budget, std::env::temp_dir()));
-    let (report, version) = packed.run(block.rows.start as u64..block.rows.end as u64, &variables, &resources)?;
+    // The rounds have a pool of their own, which cannot use what the executor's has kept.
+    block.pool.release_spares(0);
+    let run = |killed: &AtomicBool| {
+        packed.run(block.rows.start as u64..block.rows.end as u64, &variables, &resources, killed)
+    };
+    let (report, version) = interrupt::signals(|own| run(&own.is_cancelled)).unwrap_or_else(|| run(&false.into()))?;
     Ok(vec![Item::Bytes(to_bytes(&report)), ferrodml_ops::List::unnamed(version).into()])
 }

@@ -87,7 +87,7 @@ impl Session {
         of_executors.min(capacity.driver_bytes / 8).clamp(LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES)
     }
 
-    /// The size of the largest side input. Each JVM holds it twice, as bytes and in use.
+    /// The size of the largest side input. It passes through each JVM's heap twice, as pieces and whole.
     pub fn side_bytes(&self) -> usize {
         let capacity = self.cluster.capacity();
         let fitting = (capacity.executor_bytes / 8)

@@ -132,15 +132,29 @@ pub fn read_groups(
         above += rows;
     }
     let mut layout = Layout::of(&part, options)?;
-    for leaf in layout.fields_in(&part)?.into_iter().flat_map(|field| field.content.leaves()) {
-        groups.iter().try_for_each(|&group| fetch(chunk_range(part.metadata.row_group(group).column(leaf.number))?))?;
-    }
+    let leaves = layout.fields_in(&part)?.into_iter().flat_map(|field| field.content.leaves());
+    let chunks = leaves.flat_map(|leaf| groups.iter().map(|&group| part.metadata.row_group(group).column(leaf.number)));
+    joined(chunks.map(chunk_range).collect::<Result<_>>()?).into_iter().try_for_each(fetch)?;
     layout.survey(&part, groups.iter().copied())?;
     let shape = Shape::new(groups.iter().map(|&group| part.group_rows[group]).sum(), layout.width()?).checked()?;
     let mut cells = Cells::new(context, shape, (range.end - range.start) as usize / 16)?;
     read_rows(&part, groups.into_iter(), &layout, &mut 0, &mut cells, context)?;
     let Data::Matrix(rows) = cells.finish()? else { unreachable!("a split is read into memory") };
     Ok(rows)
+}
+
+/// The ranges in order, with neighbours joined: a request to an object store costs more than the bytes in a small gap.
+fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    const WIDEST_GAP: u64 = 1 << 18;
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let is_near = next.start.saturating_sub(last.end) <= WIDEST_GAP;
+        if is_near {
+            last.end = last.end.max(next.end);
+        }
+        is_near
+    });
+    ranges
 }
 
 /// The results of `read` for fields of `rows` rows each, in parallel if that is worth it.

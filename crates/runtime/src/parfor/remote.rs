@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range as Run;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
 use ferrodml_compiler::Origin;
 use ferrodml_compiler::bytecode::{Action, Address, Code, Executable, Instruction, Operation, Register};
@@ -162,14 +163,20 @@ impl Offer<'_> {
 
 impl Loop {
     /// Runs some of the tasks on the `variables` that [`Offer::pack`] gave.
-    pub fn run(&self, tasks: Run<u64>, variables: &List, resources: &Resources) -> Result<(Report, Vec<Value>)> {
+    pub fn run(
+        &self,
+        tasks: Run<u64>,
+        variables: &List,
+        resources: &Resources,
+        cancelled: &AtomicBool,
+    ) -> Result<(Report, Vec<Value>)> {
         let [Value::List(arguments), Value::List(slots), Value::List(own)] = &variables.items[..] else {
             unreachable!("they are as they were packed")
         };
         let differs = || error!(Unsupported, "the script does not compile as it did on the driver");
         let (compiler, executable) = self.origin.compile(arguments).ok_or_else(differs)?;
         let (compiler, notes, seeds) = (Mutex::new(compiler), Notes::default(), Seeds::new(Some(self.seed)));
-        let run = crate::Run::new(&compiler, resources, Settings::default(), &notes);
+        let run = crate::Run::new(&compiler, resources, Settings::default(), &notes).until(cancelled);
         let (code, pool) = (&executable.functions[self.function], resources.store.pool());
         let Operation { action: Action::ParFor { index, merges, effects, .. }, outs, site, .. } =
             find_loop(code, self.body).1

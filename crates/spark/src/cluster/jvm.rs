@@ -7,6 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use ferrodml_error::{Error, Result, error};
+use ferrodml_kernels::interrupt;
 
 use super::launch::{Process, unprepared};
 use super::{Capacity, Cluster, Definition, Id, Input, Outcome, Watch};
@@ -31,7 +32,7 @@ enum Kind {
 
 pub struct Jvm {
     process: Mutex<Process>,
-    capacity: Capacity,
+    capacity: Mutex<Capacity>,
     /// Why the JVM is gone.
     end: OnceLock<Error>,
 }
@@ -59,7 +60,7 @@ impl Jvm {
         })?;
         let [cores, executor_cores, executor_bytes, driver_bytes] = numbers(&parts[0]).map(|number| number.max(1));
         let capacity = Capacity { cores, executor_cores, executor_bytes, driver_bytes };
-        Ok(Self { process: process.into(), capacity, end: OnceLock::new() })
+        Ok(Self { process: process.into(), capacity: capacity.into(), end: OnceLock::new() })
     }
 
     fn talk<T>(&self, talk: impl FnOnce(&Process) -> io::Result<T>) -> Result<T> {
@@ -87,7 +88,7 @@ impl Jvm {
 
 impl Cluster for Jvm {
     fn capacity(&self) -> Capacity {
-        self.capacity
+        *lock(&self.capacity)
     }
 
     fn send(&self, id: Id, parcel: Vec<u8>) -> Result<()> {
@@ -118,8 +119,12 @@ impl Cluster for Jvm {
     }
 
     fn run(&self, id: Id, partitions: Range<usize>, watch: Watch) -> Result<Outcome> {
+        // A matrix is also collected where no run is at hand to watch, but its thread still knows.
+        let watch = &|| watch().and_then(|()| interrupt::cancellable(interrupt::poll));
         let mut results = self.ask(Message::new(Kind::Run).id(id).int(partitions.start).int(partitions.end), watch)?;
-        let [moved] = numbers(&results.remove(0));
+        let [moved, cores, executor_cores] = numbers(&results.remove(0));
+        let mut capacity = lock(&self.capacity);
+        (capacity.cores, capacity.executor_cores) = (cores.max(1), executor_cores.max(1));
         Ok(Outcome { results, moved })
     }
 

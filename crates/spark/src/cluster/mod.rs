@@ -39,9 +39,10 @@ pub trait Cluster: Hadoop + Send {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
-    /// Of all executors.
+    /// Of all executors. It grows with the cluster.
     pub cores: usize,
     pub executor_cores: usize,
+    /// The budget of an executor's native pool.
     pub executor_bytes: usize,
     /// The heap of the driver's JVM.
     pub driver_bytes: usize,

@@ -17,9 +17,9 @@ macro_rules! sources {
     };
 }
 
-const SOURCES: [(&str, &str); 14] = sources! {
-    "Allocation" "Block" "Channel" "Driver" "Executors" "Failure" "Hadoop" "Native" "Pack" "Reach" "Scala" "Sent" "Stage"
-    "Task"
+const SOURCES: [(&str, &str); 16] = sources! {
+    "Allocation" "Block" "Channel" "Cores" "Driver" "Executors" "Failure" "Hadoop" "Memory" "Native" "Pack" "Reach" "Scala"
+    "Sent" "Stage" "Task"
 };
 
 /// Puts the jar into the private `folder`. It is compiled unless the user's cache has it.

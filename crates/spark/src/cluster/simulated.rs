@@ -19,6 +19,7 @@ pub struct Simulated {
     pool: Pool,
     stages: Mutex<HashMap<Id, Arc<Stage>>>,
     broadcasts: Mutex<HashMap<Id, Parcel>>,
+    files: Option<Arc<dyn Hadoop + Send>>,
 }
 
 struct Stage {
@@ -40,20 +41,22 @@ struct Output {
     emitted: Vec<(usize, Vec<u8>)>,
 }
 
-impl Default for Simulated {
-    fn default() -> Self {
-        Self { pool: Pool::new(EXECUTOR_BYTES), stages: Mutex::default(), broadcasts: Mutex::default() }
+impl Simulated {
+    /// `files` stands in for Hadoop's file systems.
+    pub fn new(files: Option<Arc<dyn Hadoop + Send>>) -> Self {
+        Self { pool: Pool::new(EXECUTOR_BYTES), stages: Mutex::default(), broadcasts: Mutex::default(), files }
     }
 }
 
 impl Stage {
-    fn compute(&self, pool: &Pool, partition: usize) -> Result<Arc<Output>> {
+    fn compute(&self, cluster: &Simulated, partition: usize) -> Result<Arc<Output>> {
         if let Some(known) = lock(&self.outputs).get(&partition) {
             return Ok(known.clone());
         }
-        let inputs = self.sources.iter().map(|source| source.parcels(pool, partition)).collect::<Result<Vec<_>>>()?;
-        let task = Running { partition, inputs: inputs.into(), emitted: Mutex::default() };
-        let kept = executor::run(pool, &self.program, &task)?;
+        let inputs =
+            self.sources.iter().map(|source| source.parcels(cluster, partition)).collect::<Result<Vec<_>>>()?;
+        let task = Running { cluster, partition, inputs: inputs.into(), emitted: Mutex::default() };
+        let kept = executor::run(&cluster.pool, &self.program, &task)?;
         let output = Arc::new(Output { kept, emitted: std::mem::take(&mut lock(&task.emitted)) });
         if self.is_cached || output.kept.is_none() {
             lock(&self.outputs).insert(partition, output.clone());
@@ -64,19 +67,21 @@ impl Stage {
 
 impl Source {
     /// The next one is last. Those of a shuffle come in an order that no program may count on.
-    fn parcels(&self, pool: &Pool, partition: usize) -> Result<Vec<Parcel>> {
+    fn parcels(&self, cluster: &Simulated, partition: usize) -> Result<Vec<Parcel>> {
         let mut parcels = Vec::new();
         match self {
             Self::Sent(sent) => parcels.push(sent[partition % sent.len()].clone()),
             Self::Blocks(parent, ranges) => {
                 for block in ranges.get(partition).cloned().unwrap_or(partition..partition + 1).rev() {
-                    parcels.extend(parent.compute(pool, block)?.kept.clone());
+                    parcels.extend(parent.compute(cluster, block)?.kept.clone());
                 }
             }
             Self::Shuffled(parent) => {
                 for block in 0..parent.partitions {
-                    for (_, bytes) in parent.compute(pool, block)?.emitted.iter().filter(|(key, _)| *key == partition) {
-                        parcels.push(Parcel::decode(pool, bytes)?);
+                    for (_, bytes) in
+                        parent.compute(cluster, block)?.emitted.iter().filter(|(key, _)| *key == partition)
+                    {
+                        parcels.push(Parcel::decode(&cluster.pool, bytes)?);
                     }
                 }
             }
@@ -116,7 +121,7 @@ impl Cluster for Simulated {
 
     fn run(&self, id: Id, partitions: Range<usize>, _: Watch) -> Result<Outcome> {
         let stage = lock(&self.stages)[&id].clone();
-        let results = partitions.map(|partition| Ok(stage.compute(&self.pool, partition)?.emitted[0].1.clone()));
+        let results = partitions.map(|partition| Ok(stage.compute(self, partition)?.emitted[0].1.clone()));
         Ok(Outcome { results: results.collect::<Result<_>>()?, moved: 0 })
     }
 
@@ -125,13 +130,14 @@ impl Cluster for Simulated {
     }
 }
 
-struct Running {
+struct Running<'a> {
+    cluster: &'a Simulated,
     partition: usize,
     inputs: Mutex<Vec<Vec<Parcel>>>,
     emitted: Mutex<Vec<(usize, Vec<u8>)>>,
 }
 
-impl Task for Running {
+impl Task for Running<'_> {
     fn partition(&self) -> usize {
         self.partition
     }
@@ -146,14 +152,17 @@ impl Task for Running {
     }
 }
 
-impl Hadoop for Running {
-    fn serve(&self, _: Vec<u8>) -> Result<Vec<u8>> {
-        unreachable!("the driver has found no file system")
+impl Hadoop for Running<'_> {
+    fn serve(&self, request: Vec<u8>) -> Result<Vec<u8>> {
+        self.cluster.serve(request)
     }
 }
 
 impl Hadoop for Simulated {
-    fn serve(&self, _: Vec<u8>) -> Result<Vec<u8>> {
-        bail!(Unsupported, "a simulated cluster has none of Hadoop's file systems")
+    fn serve(&self, request: Vec<u8>) -> Result<Vec<u8>> {
+        let Some(files) = &self.files else {
+            bail!(Unsupported, "this simulated cluster has none of Hadoop's file systems")
+        };
+        files.serve(request)
     }
 }

@@ -1,10 +1,14 @@
 //! The functions that `Native.java` declares. A pool or a parcel crosses to Java as the address of its box.
 #![allow(unsafe_code)]
 
-use std::sync::mpsc::{Sender, channel};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::Duration;
 
 use ferrodml_error::{Error, Result, error};
 use ferrodml_kernels::Pool;
+use ferrodml_kernels::interrupt::{self, Signals};
 use ferrodml_runtime::STACK_BYTES;
 use jni::objects::{JByteArray, JClass, JObject};
 use jni::sys::{jint, jlong};
@@ -16,6 +20,9 @@ use crate::parcel::{Parcel, to_bytes};
 
 /// By this symbol a file is known to be a library for executors.
 pub const ENTRY: &str = "Java_ferrodml_Native_run";
+
+/// How often a task that makes no calls is asked whether Spark has killed it.
+const POLL: Duration = Duration::from_millis(50);
 
 /// An exception of Java's stays pending, since Spark must see a failed fetch as it is.
 fn from_java(cause: jni::errors::Error) -> Error {
@@ -108,15 +115,45 @@ unsafe extern "system" fn Java_ferrodml_Native_run(
     let pool = unsafe { at::<Pool>(pool) };
     throwing(jvm, &class, |jvm| {
         let program = jvm.convert_byte_array(program).map_err(from_java)?;
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(threads as usize).stack_size(STACK_BYTES).build();
-        let threads = threads.map_err(|cause| error!(Cluster, "an executor cannot start a thread: {cause}"))?;
+        let signals = Arc::<Signals>::default();
+        let threads = team(threads as usize, signals.clone())
+            .map_err(|cause| error!(Cluster, "an executor cannot start a thread: {cause}"))?;
         let ((calls, received), mut outcome) = (channel::<Call>(), Ok(None));
         threads.in_place_scope(|scope| {
             scope.spawn(|_| outcome = super::run(pool, &program, &Caller { partition: partition as usize, calls }));
-            received.into_iter().for_each(|call| call(jvm, &task));
+            attend(jvm, &task, received, &signals);
         });
+        // The rounds of a `parfor` report an interruption as their outcome, which must not pass for the task's.
+        if signals.is_cancelled.load(Relaxed) {
+            return Err(error!(Cluster, "Spark has killed the task"));
+        }
         Ok(outcome?.map_or(0, to_address))
     })
+}
+
+fn team(count: usize, signals: Arc<Signals>) -> std::result::Result<rayon::ThreadPool, rayon::ThreadPoolBuildError> {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES);
+    builder
+        .thread_name(|_| "ferrodml-task".into())
+        .start_handler(move |_| interrupt::listen_to(signals.clone()))
+        .build()
+}
+
+/// Answers the program's calls until it ends, or until Spark kills the task. Then its calls fail and its kernels stop.
+fn attend(jvm: &mut Env, task: &JObject, calls: Receiver<Call>, signals: &Signals) {
+    loop {
+        match calls.recv_timeout(POLL) {
+            Ok(call) => call(jvm, task),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        // Java must not be called with an exception pending, and that fails the task anyway.
+        let is_killed = !jvm.exception_check()
+            && jvm.call_method(task, jni_str!("isKilled"), jni_sig!("()Z"), &[]).and_then(|is| is.z()).unwrap_or(false);
+        if is_killed {
+            return signals.is_cancelled.store(true, Relaxed);
+        }
+    }
 }
 
 /// It is given the `Task`.

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ferrodml_build_id::BUILD_ID;
 use ferrodml_error::{Result, bail, error};
-use ferrodml_kernels::{Matrix, Piece, Pool, index};
+use ferrodml_kernels::{Matrix, Piece, Pool, index, interrupt};
 use ferrodml_ops::Value;
 
 use crate::files::Hadoop;
@@ -37,7 +37,7 @@ pub fn run(pool: &Pool, encoded: &[u8], task: &dyn Task) -> Result<Option<Parcel
 
 /// A panic must not unwind into the JVM.
 fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+    catch_unwind(AssertUnwindSafe(|| interrupt::cancellable(work)?)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         let error = error!(Cluster, "internal error on an executor: {}", text.unwrap_or("a panic"));
         Err(error.with_help("this is a fault in ferrodml; `-exec singlenode` runs the script without Spark"))
@@ -49,6 +49,7 @@ fn interpret(pool: &Pool, program: &StageProgram, task: &dyn Task) -> Result<Opt
     program.steps.iter().flat_map(|step| &step.args).for_each(|&[source, _]| readers[source] += 1);
     let mut results: Vec<Vec<Item>> = Vec::new();
     for step in &program.steps {
+        interrupt::poll();
         let read = |&[source, item]: &[usize; 2]| {
             let arg = results[source][item].clone();
             // What has had its last reader is freed, or written over.

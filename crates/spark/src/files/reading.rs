@@ -146,13 +146,13 @@ impl Reading {
         let (path, entry) = &self.files[file];
         let system = System::of(path, block.task);
         // A lost block is read again, and must not come from what has been written since.
-        if system.status(path)?.as_ref() != Some(entry) {
+        if !system.is_unchanged(path, entry)? {
             let error = error!(File, "an executor does not find {path} as it was when the script came to read it");
             return Err(error.with_help(format!("{SHARE}; and do not replace it while the matrix is in use")));
         }
         let read = |range| system.read(path, range);
         let split = Split { read: &read, name: &entry.name, len: entry.len, range, header: &self.header };
-        let context = Context::new(block.pool);
+        let context = super::context_of(block);
         let outcome = match &self.targets {
             None => split.read_rows(&self.options, context).map(|rows| vec![rows.into()]),
             Some(targets) => {

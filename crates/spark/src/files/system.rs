@@ -19,7 +19,7 @@ pub struct Entry {
     pub name: String,
     pub is_folder: bool,
     pub len: u64,
-    /// In the file system's own unit.
+    /// In nanoseconds, and on Hadoop's file systems in milliseconds.
     pub modified: i64,
 }
 
@@ -61,7 +61,17 @@ impl<'a> System<'a> {
         }
     }
 
-    /// In the order of the names.
+    /// Whether the file is still the one that `seen` describes, as far as its size and time tell.
+    pub fn is_unchanged(self, path: &str, seen: &Entry) -> Result<bool> {
+        const SECOND: i64 = 1000;
+        // A store may list milliseconds, but tells of a single object in an HTTP header, which has whole seconds.
+        let is_rounded =
+            |now: i64| self.0.is_some() && now % SECOND == 0 && now.abs_diff(seen.modified) < SECOND as u64;
+        Ok(self.status(path)?.is_some_and(|now| {
+            !now.is_folder && now.len == seen.len && (now.modified == seen.modified || is_rounded(now.modified))
+        }))
+    }
+
     pub fn list(self, folder: &str) -> Result<Vec<Entry>> {
         Ok(match self.ask(&["list", folder]) {
             Some(answer) => entries(&answer?),
@@ -95,8 +105,13 @@ impl<'a> System<'a> {
         }
         let mut local = tempfile::Builder::new().prefix(DRAFT).tempfile().map_err(fault)?;
         fill(local.as_file_mut())?;
+        let put = |to: &str| self.ask(&["put", to, &local.path().to_string_lossy()]).transpose().map(drop);
+        // An object store needs no draft, and would rename one by copying it.
+        if self.ask(&["atomic", &path]).transpose()?.is_some_and(|answer| answer == b"true\0") {
+            return put(&path);
+        }
         let draft = format!("{folder}/{}", local.path().file_name().unwrap_or_default().display());
-        self.ask(&["put", &draft, &local.path().to_string_lossy()]).transpose()?;
+        put(&draft)?;
         if self.status(&path)?.is_none() { self.rename(&draft, &path) } else { Ok(()) }
     }
 

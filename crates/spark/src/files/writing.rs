@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use ferrodml_error::{Result, error};
-use ferrodml_io::{Context, Format, WriteOptions, parts};
+use ferrodml_io::{Format, WriteOptions, parts};
 use ferrodml_kernels::{Matrix, Share};
 use ferrodml_ops::{Results, Value};
 use ferrodml_runtime::Request;
@@ -82,8 +82,9 @@ fn replace(system: System, path: &str, fill: impl FnOnce(&str) -> Result<String>
     let made = fill(&new)
         .and_then(|text| system.create(&staging, "new.mtd", |file| file.write_all(text.as_bytes()).map_err(fault)));
     if made.is_ok() {
-        system.delete(&mtd).and_then(|()| system.delete(path))?;
-        let moved = system.rename(&new, path).and_then(|()| system.rename(&format!("{new}.mtd"), &mtd));
+        // An object store deletes and renames part by part. If that breaks off, the `.mtd` file shows that some lack.
+        system.delete(path).and_then(|()| system.delete(&mtd))?;
+        let moved = system.rename(&format!("{new}.mtd"), &mtd).and_then(|()| system.rename(&new, path));
         moved.map_err(|error| error.with_help(format!("the new value is in {staging}")))?;
     }
     made.and(system.delete(&staging))
@@ -94,7 +95,7 @@ impl Writing {
     pub fn run(&self, block: &Block, rows: &Matrix) -> Result<Vec<Item>> {
         let name = format!("part-{:01$}", block.task.partition(), self.digits);
         System::of(&self.folder, block.task).create(&self.folder, &name, |file| {
-            parts::write(rows, block.rows.start, &self.options, Context::new(block.pool), file)
+            parts::write(rows, block.rows.start, &self.options, super::context_of(block), file)
         })?;
         Ok(vec![Value::Int(rows.count_nonzeros() as i64).into()])
     }

@@ -1,12 +1,14 @@
 //! Real executor processes on the loopback interface. A cluster takes long to start, so each test asks much of its own.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::mpsc::channel;
 use std::time::Duration;
 use std::{fs, thread};
 
+use ferrodml::{Engine, Execution, Explain, RunOptions, Source};
 use ferrodml_compiler::Options;
 use ferrodml_error::{ErrorKind, Result};
 use ferrodml_kernels::{Matrix, Shape};
@@ -104,6 +106,111 @@ fn training_survives_a_killed_executor_and_an_interrupt_leaves_nothing() {
     signal("-INT", &process.id().to_string());
     assert!(!process.wait().unwrap().success());
     assert_eq!(difference(&wanted, &got, 1e-7), None);
+    assert_nothing_is_left(temporary.path());
+}
+
+/// One executor of one core comes, so a task that outlived its job would block all others.
+#[test]
+#[ignore = "needs Spark in SPARK_HOME"]
+fn an_executor_that_comes_on_demand_stops_killed_tasks_and_fits_its_container() {
+    const CONTAINER_MIB: usize = 640 + 384;
+    let temporary = tempfile::tempdir().unwrap();
+    let properties = [
+        PATIENCE,
+        ("spark.ferrodml.library", env!("CARGO_BIN_EXE_ferrodml")),
+        ("spark.executor.instances", "0"),
+        ("spark.dynamicAllocation.enabled", "true"),
+        ("spark.dynamicAllocation.maxExecutors", "6"),
+        // The whole heap is resident, as it comes to be on Kubernetes.
+        ("spark.executor.extraJavaOptions", "-Xms640m -XX:+AlwaysPreTouch"),
+    ];
+    let builder =
+        Engine::builder().spark("local-cluster[1,1,640]").execution(Execution::Spark).temp_dir(temporary.path());
+    let engine =
+        properties.iter().fold(builder, |builder, &(key, value)| builder.spark_conf(key, value)).build().unwrap();
+    let run = |script: &str, options: RunOptions| {
+        engine.compile(Source::text(script)).unwrap().run_with([], options).map(drop)
+    };
+
+    let mut plan = String::new();
+    let options = RunOptions::new().on_print(|_| {}).explain(Explain::Text, |text| plan += text);
+    run("X = rand(rows=6000, cols=200); print(sum(X))", options).unwrap();
+    assert!(plan.contains("6000 x 200 in 6 blocks"), "{plan}");
+
+    let executor = Path::new("/proc").join(&executors(temporary.path())[0]);
+    let is_working = || {
+        let is_ours =
+            |task: &std::path::PathBuf| fs::read(task.join("comm")).is_ok_and(|name| name == b"ferrodml-task\n");
+        entries(&executor.join("task")).iter().any(is_ours)
+    };
+    let comes_to_rest = || (0..1200).inspect(|_| thread::sleep(Duration::from_millis(50))).any(|_| !is_working());
+    let endless =
+        "R = matrix(0, 2, 1); parfor (i in 1:2) { x = i; while (x > 0) x = x %% 7 + 1; R[i, 1] = x }; print(sum(R))";
+    assert!(comes_to_rest());
+    let mut looks = 0;
+    let has_worked_a_while = || {
+        looks += usize::from(is_working());
+        looks > 10
+    };
+    let error = run(endless, RunOptions::new().cancel_if(has_worked_a_while)).unwrap_err();
+    assert_eq!(error.kind(), ferrodml::ErrorKind::Cancelled);
+    assert!(comes_to_rest());
+
+    // Twice the native memory, so that blocks go to disk and come back.
+    let larger = "X = rand(rows=30000, cols=1000, min=1, max=2); while (FALSE) {}
+        if (min(X) < 1) stop('low'); while (FALSE) {}
+        if (max(X) > 2) stop('high')";
+    run(larger, RunOptions::new()).unwrap();
+    let status = fs::read_to_string(executor.join("status")).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")).unwrap();
+    assert!(peak.parse::<usize>().unwrap() <= CONTAINER_MIB << 10, "{peak} kB");
+}
+
+/// The test stands in for Kubernetes' API server, and reads the first pod that Spark asks for.
+#[test]
+#[ignore = "needs Spark in SPARK_HOME"]
+fn a_pod_is_as_large_as_configured_and_its_heap_leaves_room() {
+    let (listener, (sender, pods)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
+    let master = format!("k8s://http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let mut request = BufReader::new(&stream);
+            let head: Vec<_> =
+                request.by_ref().lines().map_while(|line| line.ok().filter(|line| !line.is_empty())).collect();
+            let len = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+            let body = std::io::read_to_string(request.take(len.unwrap_or(0))).unwrap_or_default();
+            let status = if body.is_empty() { "404 Not Found" } else { "201 Created" };
+            _ = write!(
+                &stream,
+                "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+                body.len()
+            );
+            _ = body.contains(r#""kind":"Pod""#).then(|| sender.send(body));
+        }
+    });
+    let properties = [
+        "spark.executor.memory=2g",
+        "spark.kubernetes.container.image=none",
+        "spark.kubernetes.executor.enableApiWatcher=false",
+        "spark.kubernetes.executor.enableApiPolling=false",
+        "spark.driver.host=127.0.0.1",
+        "spark.ui.enabled=false",
+    ];
+    let temporary = tempfile::tempdir().unwrap();
+    let mut process = command()
+        .args(["-s", "print(sum(rand(rows=9, cols=9)))", "--spark", &master, "-exec", "spark"])
+        .args(properties.iter().flat_map(|property| ["--spark-conf", property]))
+        .arg("--temp-dir")
+        .arg(temporary.path())
+        // The client must use nothing that this machine knows of real clusters.
+        .envs(["KUBERNETES_AUTH_TRYKUBECONFIG", "KUBERNETES_AUTH_TRYSERVICEACCOUNT"].map(|name| (name, "false")))
+        .envs(["SPARK_LOCAL_IP", "NO_PROXY"].map(|name| (name, "127.0.0.1")))
+        .spawn()
+        .unwrap();
+    let pod = pods.recv_timeout(Duration::from_secs(120));
+    process.kill().and_then(|()| process.wait()).unwrap();
+    let pod = pod.unwrap();
+    assert!(pod.contains(r#""memory":"2432Mi""#) && pod.contains(r#""SPARK_EXECUTOR_MEMORY","value":"768m""#), "{pod}");
     assert_nothing_is_left(temporary.path());
 }
 

@@ -2,6 +2,8 @@
 
 mod checks;
 mod cluster;
+mod object_store;
+mod s3;
 pub mod scripts;
 mod simulated;
 
