@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Times ferrodml beside SystemDS on the same Spark cluster, both with `-exec spark`, and counts ferrodml's jobs.
+"""Times ferrodml with `-exec spark` beside SystemDS and Spark MLlib on the same cluster, and counts ferrodml's jobs.
 
-All workloads run in one application for each engine, so that neither pays for a cold JVM more than once. Each matrix
+All workloads run in one application for each engine, so that none pays for a cold JVM more than once. Each matrix
 is summed before the clock starts, since Spark would otherwise make it while the clock runs.
 """
 
@@ -26,6 +26,16 @@ NOISE = """noise = function(int height, int width, int seed) return (matrix[doub
 JAVA_OPTIONS = "--add-modules=jdk.incubator.vector --add-opens=java.base/java.lang.ref=ALL-UNNAMED"
 UNITS = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
 LOOP = re.compile(r"for \(i in 1:(\d+)\)")
+# For the twin of each workload in MLlib: the column of labels, and the figure that it is held to.
+TWINS = {
+    "normal_equations": ("y", "sum(w ^ 2)"),
+    "kmeans": ("matrix(0, n, 1)", "sum((C - 0.75) ^ 2)"),
+    "multinomial": (
+        "rowIndexMax(Y) - 1",
+        "((sum(log(rowSums(exp(X %*% W)))) - sum(Y * (X %*% W))) / n + 0.00005 * sum(W ^ 2)) / log(10)",
+    ),
+    "cg_dense": ("y", "(sum((X %*% w - y) ^ 2) + 0.1 * sum(w ^ 2)) / sum(y ^ 2)"),
+}
 
 
 def workload(name: str) -> str:
@@ -40,7 +50,7 @@ def workload(name: str) -> str:
 def run(command: list[str], script: str, folder: Path, environment: dict[str, str]) -> str:
     (folder / "main.dml").write_text(script)
     ended = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
-    if script.count('print("seconds') != len(re.findall(r"^seconds ", ended.stdout, re.MULTILINE)):
+    if ended.returncode or script.count('print("seconds') != len(re.findall(r"^seconds ", ended.stdout, re.MULTILINE)):
         sys.exit(f"no result from {command[0]}:\n{ended.stdout[-2000:]}{ended.stderr[-2000:]}")
     return ended.stdout + ended.stderr
 
@@ -63,35 +73,61 @@ def print_table(titles: list[str], rows: list[list[str]]) -> None:
 
 
 def spark_environment(folder: Path) -> dict[str, str]:
-    """For SystemDS: the workers of a local cluster write into Spark's home, so it gets a linked one."""
+    """For `spark-submit`: the workers of a local cluster write into Spark's home, so it gets a linked one."""
     home = Path(os.environ["SPARK_HOME"]).resolve()
-    (folder / "home").mkdir()
-    for name in ["bin", "jars"]:
-        (folder / "home" / name).symlink_to(home / name)
+    if not (folder / "home").exists():
+        (folder / "home").mkdir()
+        for name in ["bin", "jars", "python"]:
+            (folder / "home" / name).symlink_to(home / name)
     scala = next((home / "jars").glob("spark-core_*.jar")).name.split("_")[1].split("-")[0]
     return {**os.environ, "SPARK_HOME": str(folder / "home"), "SPARK_SCALA_VERSION": scala}
+
+
+def submit(options: argparse.Namespace, words: list[str], script: str, folder: Path) -> str:
+    """Runs an application that reports as often as `script` does."""
+    properties = {"spark.executor.memory": options.executor_memory, "spark.ui.enabled": "false"}
+    properties |= {f"spark.{role}.extraJavaOptions": JAVA_OPTIONS for role in ["driver", "executor"]}
+    command = [str(folder / "home/bin/spark-submit"), "--master", options.master, "--driver-memory", "4g"]
+    command += [word for key, value in properties.items() for word in ["--conf", f"{key}={value}"]]
+    loopback = {"SPARK_LOCAL_IP": "127.0.0.1"} if options.master.startswith("local") else {}
+    python = {"PYSPARK_PYTHON": sys.executable, "PYTHONDONTWRITEBYTECODE": "1"}
+    return run([*command, *words], script, folder, spark_environment(folder) | loopback | python)
+
+
+def prepare_twin(options: argparse.Namespace, name: str, folder: Path) -> float:
+    """Writes the workload's inputs for MLlib, and gives the figure that its twin is held to."""
+    labels, figure = TWINS[name]
+    script = NOISE + workload(name) + f'print("figure " + ({figure}))\n'
+    script += f'write(cbind(X, {labels}), "{name}.parquet", format="parquet")\n'
+    script += 'write(X[1:k, ], "centres.csv", format="csv")\n' if name == "kmeans" else ""
+    command = [options.engine, "-f", "main.dml", "-nvargs", f"scale={options.scale}"]
+    return figures("figure", run(command, script, folder, dict(os.environ)))[0]
+
+
+def print_times(names: list[str], ours: str, peer: str, theirs: str) -> None:
+    times = list(zip(names, figures("seconds", ours), figures("seconds", theirs), strict=True))
+    rows = [[f"`{name}`", f"{own:.2f}", f"{other:.2f}", f"{other / own:.1f}"] for name, own, other in times]
+    mean = geometric_mean(other / own for _, own, other in times)
+    print_table(["Workload", "ferrodml s", f"{peer} s", "Speed-up"], [*rows, ["Geometric mean", "", "", f"{mean:.1f}"]])
 
 
 def compare(options: argparse.Namespace, folder: Path) -> None:
     script = NOISE + "".join(workload(name) for name in options.only)
     flags = ["-f", "main.dml", "-exec", "spark", "-nvargs", f"scale={options.scale}"]
-    ours = run([options.engine, "--spark", options.master, *flags], script, folder, dict(os.environ))
-    properties = {"spark.executor.memory": options.executor_memory, "spark.ui.enabled": "false"}
-    properties |= {f"spark.{role}.extraJavaOptions": JAVA_OPTIONS for role in ["driver", "executor"]}
-    submit = [str(folder / "home/bin/spark-submit"), "--master", options.master, "--driver-memory", "4g"]
-    submit += [word for key, value in properties.items() for word in ["--conf", f"{key}={value}"]]
-    submit += ["--class", "org.apache.sysds.api.DMLScript", options.systemds_jar, *flags]
-    loopback = {"SPARK_LOCAL_IP": "127.0.0.1"} if options.master.startswith("local") else {}
-    theirs = run(submit, script, folder, spark_environment(folder) | loopback)
-    checks = list(zip(figures("check", ours), figures("check", theirs), strict=True))
-    if not all(math.isclose(own, other, rel_tol=1e-6) for own, other in checks):
-        sys.exit(f"the results disagree: {checks}")
-    times = list(zip(options.only, figures("seconds", ours), figures("seconds", theirs), strict=True))
-    rows = [[f"`{name}`", f"{own:.2f}", f"{other:.2f}", f"{other / own:.1f}"] for name, own, other in times]
-    mean = geometric_mean(other / own for _, own, other in times)
-    print_table(
-        ["Workload", "ferrodml s", "SystemDS s", "Speed-up"], [*rows, ["Geometric mean", "", "", f"{mean:.1f}"]]
-    )
+    memory = ["--spark-conf", f"spark.executor.memory={options.executor_memory}"]
+    ours = run([options.engine, "--spark", options.master, *memory, *flags], script, folder, dict(os.environ))
+    if options.systemds_jar:
+        application = ["--class", "org.apache.sysds.api.DMLScript", options.systemds_jar, *flags]
+        theirs = submit(options, application, script, folder)
+        checks = list(zip(figures("check", ours), figures("check", theirs), strict=True))
+        if not all(math.isclose(own, other, rel_tol=1e-6) for own, other in checks):
+            sys.exit(f"the results disagree: {checks}")
+        print_times(options.only, ours, "SystemDS", theirs)
+    if options.mllib:
+        twins = [f"{name}={prepare_twin(options, name, folder)}" for name in options.only]
+        theirs = submit(options, [str(WORKLOADS.parent / "spark_mllib.py"), *twins], script, folder)
+        print_times(options.only, ours, "MLlib", theirs)
+        print("Iterations of L-BFGS:", *(f"{count:.0f}" for count in figures("iterations", theirs)), end="\n\n")
 
 
 def count_jobs(options: argparse.Namespace, folder: Path) -> None:
@@ -113,7 +149,8 @@ def count_jobs(options: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", type=os.path.abspath, default="target/release/ferrodml")
-    parser.add_argument("--systemds-jar", type=os.path.abspath, help="without it, only the jobs are counted")
+    parser.add_argument("--systemds-jar", type=os.path.abspath, help="time SystemDS too")
+    parser.add_argument("--mllib", action="store_true", help="time Spark MLlib too; this Python needs NumPy")
     parser.add_argument("--master", default="local-cluster[2,1,2048]")
     parser.add_argument("--executor-memory", default="2g", help="that of a local cluster's workers")
     parser.add_argument("--scale", default="1", help="multiplies the rows")
@@ -121,7 +158,7 @@ def main() -> None:
     parser.add_argument("--no-counts", action="store_true", help="leave out the jobs and bytes")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        if options.systemds_jar:
+        if options.systemds_jar or options.mllib:
             compare(options, Path(folder))
         if not options.no_counts:
             count_jobs(options, Path(folder))
