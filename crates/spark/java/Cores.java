@@ -21,11 +21,15 @@ final class Cores {
 
     /** Looks at the cluster again, and gives the cores of all executors. */
     long ofAll() {
-        int executors = Executors.count(context);
-        int slots = context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile());
+        int executors;
+        int slots;
+        // An executor that comes or goes in between would spoil the quotient.
+        do {
+            executors = Executors.count(context);
+            slots = context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile());
+        } while (executors != Executors.count(context));
         ofAll = Math.max(ofAll, slots);
-        // An executor that came or went in between would spoil the quotient.
-        if (executors > 0 && executors == Executors.count(context)) {
+        if (executors > 0) {
             ofOne = Math.max(ofOne, (slots + executors - 1) / executors);
         }
         return conf.getLong("spark.default.parallelism", Math.max((long) ofAll, expected()));

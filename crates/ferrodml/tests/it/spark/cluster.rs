@@ -146,14 +146,17 @@ fn an_executor_that_comes_on_demand_stops_killed_tasks_and_fits_its_container() 
     let comes_to_rest = || (0..1200).inspect(|_| thread::sleep(Duration::from_millis(50))).any(|_| !is_working());
     let endless =
         "R = matrix(0, 2, 1); parfor (i in 1:2) { x = i; while (x > 0) x = x %% 7 + 1; R[i, 1] = x }; print(sum(R))";
-    assert!(comes_to_rest());
-    let mut looks = 0;
-    let has_worked_a_while = || {
-        looks += usize::from(is_working());
-        looks > 10
-    };
-    let error = run(endless, RunOptions::new().cancel_if(has_worked_a_while)).unwrap_err();
-    assert_eq!(error.kind(), ferrodml::ErrorKind::Cancelled);
+    let in_kernels = "print(max(exp(rand(rows=1e6, cols=900) %*% rand(rows=900, cols=900))))";
+    for script in [endless, in_kernels] {
+        assert!(comes_to_rest());
+        let mut looks = 0;
+        let has_worked_a_while = || {
+            looks += usize::from(is_working());
+            looks > 10
+        };
+        let error = run(script, RunOptions::new().cancel_if(has_worked_a_while)).unwrap_err();
+        assert_eq!(error.kind(), ferrodml::ErrorKind::Cancelled);
+    }
     assert!(comes_to_rest());
 
     // Twice the native memory, so that blocks go to disk and come back.
@@ -164,6 +167,34 @@ fn an_executor_that_comes_on_demand_stops_killed_tasks_and_fits_its_container() 
     let status = fs::read_to_string(executor.join("status")).unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")).unwrap();
     assert!(peak.parse::<usize>().unwrap() <= CONTAINER_MIB << 10, "{peak} kB");
+}
+
+/// Two executors have 34 cores, which is more than dynamic allocation is expected to bring.
+#[test]
+#[ignore = "needs Spark in SPARK_HOME"]
+fn executors_that_come_late_are_counted() {
+    let temporary = tempfile::tempdir().unwrap();
+    let properties = [
+        PATIENCE,
+        ("spark.ferrodml.library", env!("CARGO_BIN_EXE_ferrodml")),
+        ("spark.executor.instances", "0"),
+        ("spark.executor.cores", "17"),
+        ("spark.dynamicAllocation.enabled", "true"),
+    ];
+    let spark = Spark::new(settings("local-cluster[2,17,1024]", true, &properties), temporary.path().into());
+    let cluster = Cluster::new(spark, 1 << 30);
+    let has_blocks = |count: usize| {
+        let log = cluster.run("print(max(rand(rows=5000, cols=1000)))").log;
+        log.iter().any(|line| line.ends_with(&format!("in {count} blocks")))
+    };
+    assert!(has_blocks(32));
+    // Spark asks for another executor once tasks have waited for a second.
+    let comes_after = |rounds: u64| {
+        let work = format!("x = 0; for (j in 1:{rounds}) x = x + sin(j); R[i, 1] = x");
+        cluster.printed(&format!("R = matrix(0, 34, 1); parfor (i in 1:34) {{ {work} }}; print(sum(R))"));
+        has_blocks(34)
+    };
+    assert!((1..=30).any(|attempt| comes_after(attempt * 1_000_000)));
 }
 
 /// The test stands in for Kubernetes' API server, and reads the first pod that Spark asks for.
