@@ -127,7 +127,8 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
         twins = [f"{name}={prepare_twin(options, name, folder)}" for name in options.only]
         theirs = submit(options, [str(WORKLOADS.parent / "spark_mllib.py"), *twins], script, folder)
         print_times(options.only, ours, "MLlib", theirs)
-        print("Iterations of L-BFGS:", *(f"{count:.0f}" for count in figures("iterations", theirs)), end="\n\n")
+        if counts := figures("iterations", theirs):
+            print("Iterations of L-BFGS:", *(f"{count:.0f}" for count in counts), end="\n\n")
 
 
 def count_jobs(options: argparse.Namespace, folder: Path) -> None:
