@@ -66,7 +66,7 @@ fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
 fn a_frame_on_disk_is_written_in_each_format() {
     let folder = tempfile::tempdir().unwrap();
     let make =
-        "F = as.frame(cbind(seq(1, 150000), seq(1, 150000) / 10)); F = cbind(F, map(F[, 1], 'x -> \"no. \" + x'))
+        "F = as.frame(cbind(seq(1, 150000), seq(1, 150000) / 10)); F = cbind(F, map(F[, 1], 'x -> x.concat(\"th\")'))
         F = rbind(F, F[1:9, ]); ";
     for format in ["csv", "text", "binary", "parquet"] {
         let shown = ["1G", "3M"].map(|budget| {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ferrodml_error::{Result, error};
 use ferrodml_frames::ColumnType;
-use ferrodml_io::{Context, Format, WriteOptions, parts};
+use ferrodml_io::{Format, WriteOptions, parts};
 use ferrodml_kernels::Share;
 use ferrodml_ops::{Results, Value};
 use ferrodml_runtime::Request;
@@ -110,8 +110,9 @@ fn replace(system: System, path: &str, fill: impl FnOnce(&str) -> Result<String>
     let made = fill(&new)
         .and_then(|text| system.create(&staging, "new.mtd", |file| file.write_all(text.as_bytes()).map_err(fault)));
     if made.is_ok() {
-        system.delete(&mtd).and_then(|()| system.delete(path))?;
-        let moved = system.rename(&new, path).and_then(|()| system.rename(&format!("{new}.mtd"), &mtd));
+        // An object store deletes and renames part by part. If that breaks off, the `.mtd` file shows that some lack.
+        system.delete(path).and_then(|()| system.delete(&mtd))?;
+        let moved = system.rename(&format!("{new}.mtd"), &mtd).and_then(|()| system.rename(&new, path));
         moved.map_err(|error| error.with_help(format!("the new value is in {staging}")))?;
     }
     made.and(system.delete(&staging))
@@ -122,7 +123,7 @@ impl Writing {
     pub fn run(&self, block: &Block, rows: &Item) -> Result<Vec<Item>> {
         let name = format!("part-{:01$}", block.task.partition(), self.digits);
         System::of(&self.folder, block.task).create(&self.folder, &name, |file| {
-            let (top, context) = (block.rows.start, Context::new(block.pool));
+            let (top, context) = (block.rows.start, super::context_of(block));
             match rows {
                 Item::Value(Value::Frame(rows)) => parts::write_frame(rows, top, &self.options, context, file),
                 _ => parts::write(rows.matrix(), top, &self.options, context, file),

@@ -125,7 +125,7 @@ fn models_train_although_two_dummy_columns_rarely_meet() {
     sites.agrees(&format!("{start}{fits}"), 1e-5);
     let clusters = "[C, Y] = kmeans(cbind(X[, 1] * 100, X[, 4]), k=4, runs=2, seed=1); print(nrow(C))";
     assert_eq!(sites.run(&format!("{start}{clusters}")).printed(), "4");
-    sites.run(&format!("{start}b = lm(X, y / (seq(1, 200) != 7))")).assert_says(1, &["y must be finite"]);
+    sites.run(&format!("{start}b = lm(X, y / (X[, 1] > 0.01))")).assert_says(1, &["y must be finite"]);
 }
 
 #[test]

@@ -121,8 +121,8 @@ pub const TRAINING: &str = r#"
 
 /// Writes `table.csv` with `$rows` rows, of which two columns are text.
 pub const TABLE: &str = r#"n = $rows; X = rand(rows=n, cols=5, seed=1)
-    city = map(as.frame(ceil(X[, 1] * 6)), "x -> \"A city, of number \" + x")
-    job = map(as.frame(ceil(X[, 2] * 40)), "x -> \"one of the trades: \" + x")
+    city = map(as.frame(ceil(X[, 1] * 6)), "x -> x.concat(\" is a city, with a long name\")")
+    job = map(as.frame(ceil(X[, 2] * 40)), "x -> x.concat(\" is one of the many trades\")")
     y = X[, 3] + (X[, 1] > 0.5) + X[, 4] > 1.5
     write(cbind(as.frame(round(X[, 5] * 1e3)), city, job, as.frame(cbind(X[, 3], y))), "$folder/table.csv", format="csv")"#;
 
@@ -144,7 +144,7 @@ pub fn filled(script: &str, folder: &std::path::Path, rows: usize) -> String {
 /// Sorting and its kin, trees and frames, on `n` rows.
 pub const IN_PARTS: &str = r#"X = rand(rows=n, cols=3, min=-1, seed=1); X[, 2] = round(3 * X[, 2]); i = seq(1, n)
     G = X; G[, 1] = ifelse(X[, 1] > 0.9, NaN, X[, 1]); S = rand(rows=n, cols=40, sparsity=0.03, seed=2)
-    print(sum(order(target=G, by=1, decreasing=TRUE)[, 3] * i)); print(sum(order(target=S, by=2) * i))
+    O = order(target=G, by=1, decreasing=TRUE); print(sum(O[, 3] * i)); print(sum(order(target=S, by=2) * i))
     print(sum(order(target=G, by=matrix("2 1", 2, 1), index.return=TRUE) * i)); print(sum(order(target=X, by=2) * i))
     print(sum(rev(X) * i)); print(sum(rev(S) * i)); u = unique(round(G * n / 4)); print(countDistinct(X[, 2]))
     print(sum(replace(target=u, pattern=NaN, replacement=7) * seq(1, nrow(u))))
