@@ -88,7 +88,7 @@ impl Search<'_> {
                         builtin.signature.split.is_none()
                             && !(builtin.signature.takes_handles)(&vec![Value::Unset; args.len()])
                     }
-                    _ => matches!(op, Op::Primitive(Primitive::Transpose)),
+                    _ => false,
                 };
                 let demand = |size| Demand { site: node.site.clone(), size, operator: Some(op.to_string()) };
                 self.found.extend(args.into_iter().flatten().filter(|_| needs_memory).map(demand));

@@ -158,7 +158,7 @@ fn runs_that_do_not_fit_together_take_turns() {
 #[test]
 fn a_run_inside_a_callback_does_not_wait_for_the_run_that_called() {
     let engine = Engine::builder().memory(2_000_000).build().unwrap();
-    let texts = ["print(1)", "print(sum(order(target=rand(rows=20000 + (time() < 0), cols=10))))"];
+    let texts = ["print(1)", "print(sum(unique(rand(rows=30000 + (time() < 0), cols=10), dir='r')))"];
     let [outer, inner] = texts.map(|text| engine.compile(Source::text(text)).unwrap());
     let mut kind = None;
     outer.run_with([], RunOptions::new().on_print(|_| kind = inner.run([]).err().map(|error| error.kind()))).unwrap();

@@ -49,7 +49,7 @@ fn surveys_scans_and_trees_stream_too() {
 fn sorting_trees_and_frames_stream() {
     // With so many rows, a sample decides the bins.
     agrees_under("6M", &format!("n = 270000; {}", scripts::IN_PARTS), &[]);
-    agrees_under("2M", "X = t(rand(rows=3000, cols=400, seed=1)); while (FALSE) {} print(sum(cumsum(X)))", &[]);
+    agrees_under("2M", "X = t(rand(rows=20000, cols=40, seed=1)); while (FALSE) {} print(sum(cumsum(X)))", &[]);
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
 fn a_frame_on_disk_is_written_in_each_format() {
     let folder = tempfile::tempdir().unwrap();
     let make =
-        "F = as.frame(cbind(seq(1, 150000), seq(1, 150000) / 10)); F = cbind(F, map(F[, 1], 'x -> x.concat(\"th\")'))
+        "F = as.frame(cbind(seq(1, 150000), seq(1, 150000) / 10)); F = cbind(F, map(F[, 1], 'x -> \"#th\".replace(\"#\", x)'))
         F = rbind(F, F[1:9, ]); ";
     for format in ["csv", "text", "binary", "parquet"] {
         let shown = ["1G", "3M"].map(|budget| {
@@ -121,21 +121,24 @@ fn idle_values_spill_from_lists_callers_and_frames() {
 #[test]
 fn parfor_runs_on_fewer_workers_and_prints_each_line_once() {
     let script = "R = matrix(0, 16, 1)
-        parfor (i in 1:16) { print('round ' + i); S = order(target=rand(rows=20000, cols=8, seed=i)); R[i, 1] = sum(S[1, ]) }
+        parfor (i in 1:16) { print('round ' + i); S = unique(rand(rows=20000, cols=8, seed=i), dir='r'); R[i, 1] = sum(S[1, ]) }
         print(sum(R))";
     let sorted = |ended: Ended| {
         ended.printed().lines().map(String::from).collect::<std::collections::BinaryHeap<_>>().into_sorted_vec()
     };
-    assert_eq!(sorted(run_script(script, &["--memory", "4M", "--threads", "16"])), sorted(run_script(script, &[])));
+    assert_eq!(sorted(run_script(script, &["--memory", "5M", "--threads", "16"])), sorted(run_script(script, &[])));
 }
 
 #[test]
 fn an_operator_that_cannot_stream_is_refused_before_the_run_if_sizes_are_known() {
     let script =
-        |rows: &str| format!("print('started')\nX = rand(rows={rows}, cols=10) + 1\nprint(sum(order(target=X)))");
+        |rows: &str| format!("print('started')\nX = rand(rows={rows}, cols=10) + 1\nprint(interQuartileMean(X))");
     for (rows, printed) in [("50000", ""), ("sum(seq(1, 4)) * 5000", "started\n")] {
         let ended = run_script(&script(rows), &["--memory", "2M"]);
-        ended.assert_says(1, &["main.dml:3", "`order` cannot stream", "4.0 MB", "limit is 2.0 MB", "--memory"]);
+        ended.assert_says(
+            1,
+            &["main.dml:3", "`interQuartileMean` cannot stream", "4.0 MB", "limit is 2.0 MB", "--memory"],
+        );
         assert_eq!(ended.stdout, printed);
     }
     let folder = tempfile::tempdir().unwrap();

@@ -63,6 +63,7 @@ fn tiny_blocks_give_the_local_results() {
     let spark = Spark::new(settings(MASTER, true, &[TINY, &own].concat()), temporary.path().into());
     let cluster = Cluster::new(Faulty(spark), 1 << 30);
     checks::operators(&cluster);
+    checks::sorting_trees_and_frames(&cluster);
     checks::long_lineages(&cluster);
     checks::parfor(&cluster);
     checks::files(&cluster, shared.path(), shared.path().to_str().unwrap());

@@ -121,8 +121,8 @@ pub const TRAINING: &str = r#"
 
 /// Writes `table.csv` with `$rows` rows, of which two columns are text.
 pub const TABLE: &str = r#"n = $rows; X = rand(rows=n, cols=5, seed=1)
-    city = map(as.frame(ceil(X[, 1] * 6)), "x -> x.concat(\" is a city, with a long name\")")
-    job = map(as.frame(ceil(X[, 2] * 40)), "x -> x.concat(\" is one of the many trades\")")
+    city = map(as.frame(ceil(X[, 1] * 6)), "x -> \"The city, of number ?\".replace(\"?\", x)")
+    job = map(as.frame(ceil(X[, 2] * 40)), "x -> \"one of the many trades, the ?th\".replace(\"?\", x)")
     y = X[, 3] + (X[, 1] > 0.5) + X[, 4] > 1.5
     write(cbind(as.frame(round(X[, 5] * 1e3)), city, job, as.frame(cbind(X[, 3], y))), "$folder/table.csv", format="csv")"#;
 

@@ -30,7 +30,7 @@ fn sorting_trees_and_frames_run_in_blocks() {
 fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
     let cluster = hybrid(1_000_000);
     checks::pipeline(&cluster, 50_000);
-    assert_eq!(cluster.0.store.spills(), 0);
+    assert_eq!(cluster.statistic("collected for"), "`toString`");
 }
 
 #[test]
