@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Measures the ordering of operators and of joins, each beside the same run without that pass."""
+"""Measures the ordering of operators and of joins, and the overlap of jobs, each beside the same run without that pass."""
 
 import argparse
+import os
 import tempfile
 
 from compare import command, print_row
@@ -36,6 +37,14 @@ QUERIES = {
     "an order that is already good": ("join-order", f'raJoin({CUSTOMERS}, 2, products, 1, "hash")'),
 }
 
+# A round has a job on each of two tables. The first rounds warm the JVM up.
+ROUNDS = """A = rand(rows=$n, cols=20, seed=1); B = rand(rows=$n + 1, cols=20, seed=2); w = matrix(0, 20, 1)
+for (i in 1:60) {{
+  if (i == 11) {start}
+  w = w - (t(A) %*% (1 / (1 + exp(-A %*% w)) - 1) + t(B) %*% (1 / (1 + exp(-B %*% w)))) / $n
+}}
+check = sum(w ^ 2)"""
+
 
 def operators(options: argparse.Namespace, folder: str) -> None:
     print("| group | ordered MiB | without MiB | ratio | ordered s | without s |\n| --- |" + " ---: |" * 5)
@@ -58,8 +67,17 @@ def joins(options: argparse.Namespace, folder: str) -> None:
         print_row(name, [own.seconds, plain.seconds, own.seconds / plain.seconds])
 
 
+def jobs(options: argparse.Namespace, folder: str) -> None:
+    print("| rows of each table | at once s | in turn s | ratio |\n| --- |" + " ---: |" * 3)
+    for rows in [50_000, 1_000_000]:
+        text = START + ROUNDS.format(start=START) + REPORT
+        run = [*options.engine, "-s", text, f"n={rows}", "--spark", "local[2]", "-exec", "spark"]
+        own, plain = best([run, [*run, "--disable", "overlap"]], folder, options.repeat, whole_process=False)
+        print_row(f"{rows:,}", [own.seconds, plain.seconds, own.seconds / plain.seconds])
+
+
 def main() -> None:
-    parts = {"operators": operators, "joins": joins}
+    parts = {"operators": operators, "joins": joins} | ({"jobs": jobs} if "SPARK_HOME" in os.environ else {})
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", type=command, default="target/release/ferrodml", metavar="CMD")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -37,6 +37,7 @@ pub mod small;
 pub mod sort;
 pub mod statistics;
 pub mod trees;
+pub mod triangle;
 pub mod vector_math;
 
 pub use interval::Interval;

@@ -63,6 +63,11 @@ fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
 }
 
 #[test]
+fn tall_matrices_are_factored_from_disk() {
+    assert!(!agrees_under("2M", &format!("n = 60000; {}", scripts::TALL), &[]).contains(" 0 passes streamed"));
+}
+
+#[test]
 fn a_frame_on_disk_is_written_in_each_format() {
     let folder = tempfile::tempdir().unwrap();
     let make =
@@ -126,7 +131,7 @@ fn parfor_runs_on_fewer_workers_and_prints_each_line_once() {
     let sorted = |ended: Ended| {
         ended.printed().lines().map(String::from).collect::<std::collections::BinaryHeap<_>>().into_sorted_vec()
     };
-    assert_eq!(sorted(run_script(script, &["--memory", "5M", "--threads", "16"])), sorted(run_script(script, &[])));
+    assert_eq!(sorted(run_script(script, &["--memory", "7M", "--threads", "16"])), sorted(run_script(script, &[])));
 }
 
 #[test]

@@ -16,7 +16,8 @@ pub fn sampled_rows(rows: Range<usize>, step: usize) -> impl Iterator<Item = usi
     (rows.start / step..rows.end.div_ceil(step)).map(pick).filter(move |row| rows.contains(row))
 }
 
-fn mixed(number: u64) -> u64 {
+/// 32 bits that look random.
+pub fn mixed(number: u64) -> u64 {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let spread = (number + 1).wrapping_mul(ODD);
     (spread ^ spread >> 32).wrapping_mul(ODD) >> 32

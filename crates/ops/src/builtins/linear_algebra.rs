@@ -3,6 +3,7 @@
 use smallvec::smallvec;
 
 use super::external;
+use super::tall::split_tall;
 use crate::{Builtin, Declaration, Effects, Facts, Param, Signature, Size, Type, one};
 
 const A: &[Param] = &[Param::required("A")];
@@ -83,7 +84,8 @@ pub const BUILTINS: &[Declaration] = &[
              columns is a vector `h`, and `Q` is the product of the matrices `I - 2 * h %*% t(h) / sum(h ^ 2)`. Both \
              results have the shape of `A`. A column that is zero at its turn leaves NaN in `H`.",
         )
-        .returning(&["H", "R"]),
+        .returning(&["H", "R"])
+        .splitting(split_tall),
         effects: Effects::pure,
         facts: |args| smallvec![args[0].matrix_of_same_shape(); 2],
         run: external,
@@ -114,7 +116,8 @@ pub const BUILTINS: &[Declaration] = &[
             "The thin singular value decomposition `A == U %*% D %*% t(V)`. With k the shorter side of `A`, `U` and \
              `V` have k orthonormal columns of arbitrary sign, and `D` is a k x k diagonal matrix that descends.",
         )
-        .returning(&["U", "D", "V"]),
+        .returning(&["U", "D", "V"])
+        .splitting(split_tall),
         effects: Effects::pure,
         facts: |args| {
             let Facts { rows, cols, .. } = args[0];

@@ -25,6 +25,7 @@ mod selecting;
 mod sorting;
 mod statistics;
 mod storage;
+mod tall;
 mod tensors;
 mod transforms;
 mod trees;
@@ -34,6 +35,7 @@ pub use id::Builtin;
 pub use neural::windows;
 pub use product_diagonal::DiagonalStep;
 pub use sorting::SortStep;
+pub use tall::TallStep;
 pub use transforms::parse_spec;
 pub use trees::TreeStep;
 

@@ -75,7 +75,7 @@ impl Operands<'_> {
                 );
                 (self.suit(primitive)?, if is_row_wise { rows } else { sum })
             }
-            Kernel::Sort(_) | Kernel::Tree(_) => return Ok(None),
+            Kernel::Sort(_) | Kernel::Tall(_) | Kernel::Tree(_) => return Ok(None),
             Kernel::Columns(ref cols) => (!cols.is_empty() && self.width(0) >= Some(cols.end), rows),
             Kernel::NonemptyRows => (self.width(0).is_some() && self.is_column_or_unset(2), rows),
             Kernel::Diagonal(step) => {

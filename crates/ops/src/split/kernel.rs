@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Yield;
-use crate::builtins::{AggregateStep, DiagonalStep, SortStep, TableStep, TreeStep, windows};
+use crate::builtins::{AggregateStep, DiagonalStep, SortStep, TableStep, TallStep, TreeStep, windows};
 use crate::primitive::Primitive;
 use crate::{Builtin, Sandbox, Value};
 
@@ -35,6 +35,7 @@ pub enum Kernel {
     Diagonal(DiagonalStep),
     Table(TableStep),
     Sort(SortStep),
+    Tall(TallStep),
     Tree(TreeStep),
     /// Its arguments are the values, and perhaps their weights.
     Ranks(Descent),
@@ -56,6 +57,7 @@ impl Kernel {
             Self::Diagonal(step) => return Ok(vec![step.run(pool, args)?]),
             Self::Table(step) => return Ok(vec![step.run(pool, rows, args)?]),
             Self::Sort(step) => return Ok(vec![step.run(pool, rows.start, args)?]),
+            Self::Tall(step) => return Ok(vec![step.run(pool, rows.start, args)?]),
             Self::Tree(step) => return step.run(pool, rows.start, args),
             Self::Ranks(descent) => {
                 let values = Self::matrix(&args[0])?.to_dense(pool)?;

@@ -65,7 +65,12 @@ pub fn of(pool: &Pool, map: &Map, args: &[Value], real: &Operands, pieces: &[Pie
         Kernel::Table(TableStep::Counting) => Some(Vec::new()),
         Kernel::Table(_) => Some(of_extents(pool, args, real, &found()?)?),
         Kernel::Builtin { .. } | Kernel::Images(_) => Some(vec![row_by_row(pool, map, args)?]),
-        Kernel::Primitive(_) | Kernel::Columns(_) | Kernel::NonemptyRows | Kernel::Sort(_) | Kernel::Tree(_) => None,
+        Kernel::Primitive(_)
+        | Kernel::Columns(_)
+        | Kernel::NonemptyRows
+        | Kernel::Sort(_)
+        | Kernel::Tall(_)
+        | Kernel::Tree(_) => None,
     }])
 }
 

@@ -34,6 +34,7 @@ pub fn operators(cluster: &Cluster) {
 
 pub fn sorting_trees_and_frames(cluster: &Cluster) {
     agrees(cluster, &format!("n = 60; {}", scripts::IN_PARTS));
+    agrees(cluster, &format!("n = 300; {}", scripts::TALL));
 }
 
 /// The table has so many rows.

@@ -156,3 +156,10 @@ pub const IN_PARTS: &str = r#"X = rand(rows=n, cols=3, min=-1, seed=1); X[, 2] =
     print(toString(tree, decimal=9)); print(sum(fitted * i))
     F = as.frame(cbind(ifelse(i < n, i %% 2, 0.5), ifelse(i == 1, 16777217, 1 / 4), ifelse(i == 2, NaN, i)))
     print(toString(typeof(F))); print(toString(F[1:3, ])); print(sum(as.matrix(F[2:n, 1:2]) * seq(2, n)))"#;
+
+/// Factors of `n` rows, of columns that are nearly or wholly dependent too. It prints how far each is off.
+pub const TALL: &str = r#"X = rand(rows=n, cols=5, min=-1, seed=1); [H, R] = qr(X)
+    print(toString(R[1:6, ], decimal=8)); print(sum(H * sqrt(seq(1, n))))
+    A = cbind(X, X[, 1] + 1e-11 * sin(seq(1, n)), X[, 2] - X[, 3], 0 * X[, 1]); [U, D, V] = svd(A)
+    print(max(abs(U %*% D %*% t(V) - A)) < 1e-10); print(max(abs(t(U) %*% U - diag(matrix(1, 8, 1)))) < 1e-10)
+    print(toString(t(diag(D)), decimal=8)); print(round(log(as.scalar(D[6, 6]), 2)))"#;
