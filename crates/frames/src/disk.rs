@@ -111,7 +111,7 @@ impl DiskFrame {
         self.bytes_in(0..self.rows)
     }
 
-    fn bytes_in(&self, rows: Range<usize>) -> usize {
+    pub fn bytes_in(&self, rows: Range<usize>) -> usize {
         let chunks = self.columns.iter().flat_map(|runs| covering(runs, rows.clone()));
         chunks.map(|(chunk, used)| chunk.extent.bytes() * used.len() / chunk.rows).sum()
     }

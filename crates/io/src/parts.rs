@@ -145,6 +145,22 @@ impl Split<'_> {
         }
     }
 
+    /// It judges a first line of other bytes as the reader of a whole folder does.
+    fn starts_with_header(&self, options: &ReadOptions, context: Context) -> Result<bool> {
+        let line = self.first_line()?;
+        // In a matrix, names are no numbers and so cannot pass for a row.
+        if line == self.header || line.is_empty() || options.data_type != Some(DataType::Frame) {
+            return Ok(line == self.header);
+        }
+        let folder = tempfile::tempdir().map_err(from_io)?;
+        for (name, text) in [("1", self.header), ("2", &line)] {
+            fs::write(folder.path().join(name), text).map_err(from_io)?;
+        }
+        let options = ReadOptions { rows: None, schema: None, ..options.clone() };
+        let both = csv::read_frame(Source::folder(folder.path(), None)?, &options, Context::new(context.pool))?;
+        Ok(both.shape().is_some_and(|shape| shape.rows == 0))
+    }
+
     /// `read` is told whether further lines follow.
     fn read_lines(
         &self,
@@ -157,7 +173,8 @@ impl Split<'_> {
             return Ok(None);
         }
         self.copy(lines.clone(), &copy, 0).and_then(|()| copy.rewind().map_err(from_io))?;
-        let header = Some(options.header == Some(true) && lines.start == 0 && self.first_line()? == self.header);
+        let header =
+            Some(options.header == Some(true) && lines.start == 0 && self.starts_with_header(options, context)?);
         let options = ReadOptions { header, rows: None, ..options.clone() };
         let origin = format!("counting from byte {}", lines.start + 1);
         let warn = |message: &str| {

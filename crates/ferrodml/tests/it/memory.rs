@@ -63,6 +63,19 @@ fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
 }
 
 #[test]
+fn sparse_features_and_uneven_text_stream() {
+    let sparse = "S = rand(rows=20000, cols=100, sparsity=0.002, seed=1); [codes, ranges] = quantileBins(S, 8); print(sum(codes))";
+    agrees_under("4M", sparse, &[]);
+    let folder = tempfile::tempdir().unwrap();
+    let line = |row: usize| format!("{row},{}\n", "x".repeat(if (9000..12000).contains(&row) { 2000 } else { 1 }));
+    std::fs::write(folder.path().join("notes.csv"), (0..60000).map(line).collect::<String>()).unwrap();
+    let script = r#"L = list(read('notes.csv', data_type='frame'), 1); F = as.frame(L[1]); G = cbind(F[, 1], F)
+        spec = '{"ids": true, "recode": [3]}'; [X, M] = transformencode(target=G, spec=spec)
+        write(transformdecode(target=X, spec=spec, meta=M), 'back.parquet'); print(nrow(M) + sum(X[, 3]))"#;
+    assert_eq!(run_in(folder.path(), &["-s", script, "--memory", "4M"]).printed(), "63002.0");
+}
+
+#[test]
 fn tall_matrices_are_factored_from_disk() {
     assert!(!agrees_under("2M", &format!("n = 60000; {}", scripts::TALL), &[]).contains(" 0 passes streamed"));
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use ferrodml_error::{Result, bail};
 use ferrodml_frames::{Cell, ColumnType, Frame};
 use ferrodml_kernels::parallel::{map_ranges, rows_per_task};
-use ferrodml_kernels::{Shape, index, reshape};
+use ferrodml_kernels::{Shape, Share, index, reshape};
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl, get_column_writer, get_typed_column_writer_mut};
 use parquet::data_type::{ByteArray, DataType, DoubleType};
@@ -41,7 +41,7 @@ pub fn write_matrix(matrix: View, out: &mut Output) -> Result<()> {
         };
         reshape::transpose_dense(pool, &part)
     };
-    write_table(matrix.shape(), field, None, out, band, |columns, at, writer| {
+    write_table((matrix.shape(), None), field, None, out, band, |columns, at, writer| {
         get_typed_column_writer_mut::<DoubleType>(writer).write_batch(columns.row(at), None, None).map(drop)
     })
 }
@@ -50,8 +50,11 @@ pub fn write_frame(view: FrameView, out: &mut Output) -> Result<()> {
     let (frame, pool) = (view.head(), out.context.pool);
     let field = |col: usize| field(&frame.names()[col], frame.column(col).kind(), Repetition::OPTIONAL);
     let band = |rows: Range<usize>, cols: Range<usize>| view.part(pool, rows, cols);
+    // A row group is read whole, perhaps under the same budget.
+    let most_bytes = Share::PIECE.of(pool.budget()).min(MOST_BAND_BYTES);
+    let groups = if let FrameView::Disk(frame) = view { Some(frame.bands(most_bytes, most_bytes)) } else { None };
     write_table(
-        view.shape(),
+        (view.shape(), groups),
         field,
         Some(super::labels::of_frame(frame)),
         out,
@@ -80,7 +83,7 @@ fn field(name: &str, kind: ColumnType, repetition: Repetition) -> ParquetResult<
 
 /// `band` fetches some rows of some columns, and `write_column` gets that with the position of one of them in it.
 fn write_table<Band: Sync>(
-    shape: Shape,
+    (shape, groups): (Shape, Option<Vec<Range<usize>>>),
     field: impl Fn(usize) -> ParquetResult<Arc<Type>>,
     labels_of_frame: Option<Vec<KeyValue>>,
     out: &mut Output,
@@ -91,8 +94,10 @@ fn write_table<Band: Sync>(
         bail!(Shape, "the format parquet cannot hold a table with no columns");
     }
     let step = (GROUP_CELLS / shape.cols).clamp(GROUP_ROWS.start, GROUP_ROWS.end);
+    let even = || (0..shape.rows).step_by(step).map(|top| top..shape.rows.min(top + step)).collect();
+    let groups = groups.unwrap_or_else(even);
     let context = out.context;
-    let _room = context.pool.reserve::<[u8; CHUNK_METADATA_BYTES]>(shape.cols * (1 + shape.rows.div_ceil(step)))?;
+    let _room = context.pool.reserve::<[u8; CHUNK_METADATA_BYTES]>(shape.cols * (1 + groups.len()))?;
     let write = |sink: &mut (dyn Write + Send)| {
         let fields = (0..shape.cols).map(&field).collect::<ParquetResult<_>>()?;
         let schema = Type::group_type_builder("schema").with_fields(fields).build()?;
@@ -102,7 +107,7 @@ fn write_table<Band: Sync>(
         let properties = properties.set_key_value_metadata(labels_of_frame.clone()).build();
         let mut file = SerializedFileWriter::new(sink, schema.into(), properties.into())?;
         let (columns, properties) = (file.schema_descr().columns().to_vec(), file.properties().clone());
-        for rows in (0..shape.rows).step_by(step).map(|top| top..shape.rows.min(top + step)) {
+        for rows in &groups {
             // A band is there as it was fetched, by columns, and encoded.
             let most = (context.allowance().min(MOST_BAND_BYTES) / Shape::new(rows.len(), 3).bytes(None)).max(1);
             let mut group = file.next_row_group()?;

@@ -160,8 +160,8 @@ pub fn grow_by_levels(
     growth: Growth,
     pass: impl Fn(&Level) -> Result<Option<(Dense, Dense)>>,
 ) -> Result<Option<(Matrix, Level)>> {
-    /// More tallies would take longer to clear and add than the rows of a piece.
-    const MOST_PASS_BYTES: usize = 16 << 20;
+    /// Each task of a cluster holds and sends so many tallies.
+    const MOST_PASS_BYTES: usize = 64 << 20;
     let growth @ Growth { categorical, least_leaf, ridge, .. } = growth.settled(highest_codes.len(), impurity)?;
     if sums[0] == 0.0 {
         return Err(no_examples());

@@ -72,11 +72,14 @@ pub const BUILTINS: &[Declaration] = &[
             "A scalar as a 1 x 1 matrix, a frame as a matrix of its numbers, a list of scalars as a column, or the \
              matrix in a list of one.",
         )
-        .taking_handles(|args| held_matrix(&args[0]).is_some())
+        .taking_handles(|args| held_element(&args[0], Type::MATRIX).is_some())
         .splitting(Split::of_frame),
         effects: Effects::pure,
         facts: as_matrix_facts,
-        run: |call| held_matrix(&call.args[0]).map_or_else(|| as_matrix(call).map(one), |held| Ok(one(held.clone()))),
+        run: |call| {
+            held_element(&call.args[0], Type::MATRIX)
+                .map_or_else(|| as_matrix(call).map(one), |held| Ok(one(held.clone())))
+        },
     },
 ];
 
@@ -114,12 +117,12 @@ fn as_matrix_facts(args: &[Facts]) -> Results<Facts> {
     })
 }
 
-/// The only element of a list, if that is a matrix which may not be in memory.
-fn held_matrix(value: &Value) -> Option<&Value> {
+/// The only element of a list, if that is of this type and may not be in memory.
+pub(super) fn held_element(value: &Value, wanted: Type) -> Option<&Value> {
     let Value::List(list) = value else { return None };
     list.items
         .first()
-        .filter(|only| list.items.len() == 1 && matches!(only, Value::Held(_)) && only.type_of() == Type::MATRIX)
+        .filter(|only| list.items.len() == 1 && matches!(only, Value::Held(_)) && only.type_of() == wanted)
 }
 
 fn as_matrix(call: &Call) -> Result<Matrix> {

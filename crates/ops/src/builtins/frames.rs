@@ -46,6 +46,7 @@ pub const BUILTINS: &[Declaration] = &[
              Each column of a matrix gets the narrowest type that suits it, and `as.matrix` gives the same cells back. \
              Such a column widens when it is assigned a cell that does not fit.",
         )
+        .taking_handles(|args| held_frame(args).is_some())
         .splitting(|call| {
             Ok(call.args[0].type_of().is(Type::MATRIX | Type::FRAME).then_some(Split::FrameMap(call.builtin)))
         }),
@@ -269,7 +270,15 @@ fn make_frame(call: &Call) -> Result<Frame> {
     Frame::new(rows, columns.collect::<Result<_>>()?)
 }
 
+/// What `as.frame` only takes out of a list.
+fn held_frame(args: &[Value]) -> Option<&Value> {
+    super::casts::held_element(&args[0], Type::FRAME).filter(|_| matches!(args[1], Value::Unset))
+}
+
 fn as_frame(call: &Call) -> Result<Value> {
+    if let Some(held) = held_frame(call.args) {
+        return Ok(held.clone());
+    }
     let value = match &call.args[0] {
         Value::List(list) if list.items.len() == 1 => &list.items[0],
         other => other,

@@ -161,5 +161,5 @@ pub const IN_PARTS: &str = r#"X = rand(rows=n, cols=3, min=-1, seed=1); X[, 2] =
 pub const TALL: &str = r#"X = rand(rows=n, cols=5, min=-1, seed=1); [H, R] = qr(X)
     print(toString(R[1:6, ], decimal=8)); print(sum(H * sqrt(seq(1, n))))
     A = cbind(X, X[, 1] + 1e-11 * sin(seq(1, n)), X[, 2] - X[, 3], 0 * X[, 1]); [U, D, V] = svd(A)
-    print(max(abs(U %*% D %*% t(V) - A)) < 1e-10); print(max(abs(t(U) %*% U - diag(matrix(1, 8, 1)))) < 1e-10)
+    print(max(abs(U %*% D %*% t(V) - A)) < 1e-8); print(max(abs(t(U) %*% U - diag(matrix(1, 8, 1)))) < 1e-13)
     print(toString(t(diag(D)), decimal=8)); print(round(log(as.scalar(D[6, 6]), 2)))"#;

@@ -47,6 +47,22 @@ fn line_ends_in_quoted_cells_are_read_right() {
 }
 
 #[test]
+fn the_header_of_a_later_part_is_never_a_row() {
+    for second in ["\"a\",\"b\"\n3,4\n", "b,a\n4,3\n", "3,4\n"] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("part-0.csv"), "a,b\n1,2\n").unwrap();
+        std::fs::write(folder.path().join("part-1.csv"), second).unwrap();
+        let script =
+            format!("print(toString(read({:?}, data_type='frame', format='csv', header=TRUE)))", folder.path());
+        let [local, spread] = [run(&script, Options::default()), tiny().run(&script)];
+        assert_eq!(
+            (spread.printed, spread.failure.map(|own| own.error)),
+            (local.printed, local.failure.map(|own| own.error))
+        );
+    }
+}
+
+#[test]
 fn jobs_that_run_at_once_keep_their_results_and_their_first_error() {
     let start =
         "A = rand(rows=20, cols=3, seed=1); B = rand(rows=31, cols=2, seed=2); C = rand(rows=9, cols=2, seed=3)\n";

@@ -3,7 +3,7 @@
 use ferrodml_error::Result;
 use ferrodml_kernels::aggregate::{Aggregate, Over, Summary};
 use ferrodml_kernels::trees::{self, Binned, Bins, Impurity, Level, Overview, Training};
-use ferrodml_kernels::{Dense, Piece, Pool, Shape, Share};
+use ferrodml_kernels::{Dense, Piece, Pool, Shape, Share, index};
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
@@ -11,6 +11,9 @@ use super::{bin_counts, with_growth};
 use crate::builtins::sorting::sample;
 use crate::split::{Kernel, Map, Parts, Split, Yield, dense_of};
 use crate::{Call, Outline, Results, Value};
+
+/// With more, a pass has room for the histograms of only a few nodes.
+const MANY_BINS: f64 = 8192.0;
 
 /// The first three take `X`. The others take the codes, the targets and perhaps the weights.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +30,17 @@ pub enum TreeStep {
 
 impl TreeStep {
     pub(crate) fn run(&self, pool: &Pool, top: usize, args: &[Value]) -> Result<Vec<Piece>> {
+        let matrix = Kernel::matrix(&args[0])?;
+        let step = (Share::BUFFER.of(pool.budget()) / Shape::new(1, matrix.cols()).bytes(None)).max(1);
+        // A sparse piece may have far more rows than would fit dense.
+        if matches!(self, Self::FewValues(_) | Self::Extremes(_)) && matrix.is_sparse() && matrix.rows() > step {
+            let band = |first: usize| {
+                let rows = index::slice(pool, matrix, first..matrix.rows().min(first + step), 0..matrix.cols())?;
+                Ok(self.run(pool, top + first, &[rows.into()])?.remove(0))
+            };
+            let merged = (0..matrix.rows()).step_by(step).map(band).reduce(|above, below| above?.merged(pool, below?));
+            return merged.into_iter().collect();
+        }
         let dense = |position: usize| Kernel::matrix(&args[position])?.to_dense(pool);
         let row = |cells: Vec<f64>| Dense::from_vec(pool, Shape::new(1, cells.len()), cells).map(Into::into);
         let greatest = |cells| Summary::of(pool, Aggregate::Max, Over::Columns, &row(cells)?).map(Piece::Summary);
@@ -113,6 +127,12 @@ fn grow_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
         let Some(found) = TreeStep::Overview(impurity).summary(parts, &args, &shapes)? else { return Ok(None) };
         let [sums, highest_codes, mut labels] = [0, 1, 2].map(|item| found[item].cells().to_vec());
         labels.retain(|label| !label.is_nan());
+        if highest_codes.iter().any(|&bins| bins > MANY_BINS) {
+            call.host.warn(
+                "with so many bins, a tree takes long to grow from disk or on Spark; 256 for each feature are \
+                 usually enough, and `max_values=0.4` gives about that many in `decisionTree` and `randomForest`",
+            );
+        }
         trees::grow_by_levels(call.pool, Overview { sums, highest_codes, labels }, &ranges, impurity, growth, |level| {
             let found = TreeStep::Tally(level.clone()).summary(parts, &args[..3], &level.shapes())?;
             Ok(found.map(|found| (found[0].clone(), found[1].clone())))

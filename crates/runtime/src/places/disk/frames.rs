@@ -14,7 +14,7 @@ use ferrodml_ops::{Builtin, Home, Opener, Sandbox, Value};
 
 use super::stream::{Collector, Source, Stream};
 
-/// What a piece takes with its results, in sizes of itself.
+/// What a piece is expected to take with its results, in sizes of itself.
 const PIECE_GROWTH: usize = 4;
 
 enum Table {
@@ -23,6 +23,13 @@ enum Table {
 }
 
 impl Table {
+    fn bytes_in(&self, rows: Range<usize>) -> usize {
+        match self {
+            Self::Frame(frame) => frame.bytes_in(rows),
+            Self::Matrix(source) => source.row_bytes() * rows.len(),
+        }
+    }
+
     fn rows(&self, stream: &Stream, rows: Range<usize>) -> Result<Value> {
         match self {
             Self::Frame(frame) => frame.read(stream.pool, rows, 0..frame.shape().cols).map(Value::from),
@@ -55,7 +62,7 @@ fn result(stream: &Stream, frame: DiskFrame) -> Result<Value> {
 /// Runs `work` on bands of the tables, which have equally many rows, and gives `take` the results from the top down.
 fn in_bands<T: Send>(
     stream: &Stream,
-    tables: &[&Value],
+    (tables, growth): (&[&Value], usize),
     work: impl Fn(Vec<Value>) -> Result<T> + Sync,
     take: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
@@ -66,25 +73,30 @@ fn in_bands<T: Send>(
         None => on_disk(stream, value).map(Table::Frame),
     };
     let tables = tables.iter().map(table).collect::<Result<Vec<_>>>()?;
-    let step = stream
-        .pieces(rows, bytes.div_ceil(rows), 0)
-        .piece_rows
-        .min(stream.large_pieces(rows, PIECE_GROWTH * bytes.div_ceil(rows)).piece_rows);
-    let bands = match &tables[0] {
-        // Rows of text differ in size.
-        Table::Frame(frame) if stream.kept_bytes() > 0 => {
-            let most =
-                (Share::PIECE.of(stream.pool.budget()) / PIECE_GROWTH) as f64 * frame.bytes() as f64 / bytes as f64;
-            frame.bands(frame.bytes().div_ceil(rows) * step, most as usize)
-        }
+    let (row_bytes, most) = (bytes.div_ceil(rows), Share::PIECE.of(stream.pool.budget()) / growth);
+    let step =
+        stream.pieces(rows, row_bytes, 0).piece_rows.min(stream.large_pieces(rows, growth * row_bytes).piece_rows);
+    let mut uncut: Vec<_> = match &tables[0] {
+        Table::Frame(frame) if stream.kept_bytes() > 0 => frame.bands(frame.bytes().div_ceil(rows) * step, most),
         _ => (0..rows).step_by(step).map(|top| top..rows.min(top + step)).collect(),
     };
+    // Rows of text differ in size, and so may those of the other tables.
+    let mut bands = Vec::new();
+    while let Some(band) = uncut.pop() {
+        if band.len() > 1 && tables.iter().map(|table| table.bytes_in(band.clone())).sum::<usize>() > 2 * most {
+            let middle = band.start.midpoint(band.end);
+            uncut.extend([band.start..middle, middle..band.end]);
+        } else {
+            bands.push(band);
+        }
+    }
+    bands.reverse();
     let run = |band: usize| {
         let rows = &bands[band];
         let pieces = tables.iter().map(|table| table.rows(stream, rows.clone())).collect::<Result<_>>()?;
         work(pieces).map_err(|error| counted_from(error, rows.start))
     };
-    stream.run_each(bands.len(), PIECE_GROWTH * bytes.div_ceil(bands.len()), run, take)
+    stream.run_each(bands.len(), growth * bytes.div_ceil(bands.len()), run, take)
 }
 
 fn counted_from(error: Error, top: usize) -> Error {
@@ -97,6 +109,21 @@ fn counted_from(error: Error, top: usize) -> Error {
 
 /// Nothing if the pieces of a frame differ in their number of columns.
 pub(super) fn map(stream: &Stream, builtin: Builtin, args: &[Value], cut: &[usize]) -> Result<Option<Value>> {
+    match map_in_bands(stream, builtin, args, (cut, PIECE_GROWTH)) {
+        // Codes may become long texts.
+        Err(error) if error.kind() == ErrorKind::Memory => {
+            map_in_bands(stream, builtin, args, (cut, 64 * PIECE_GROWTH))
+        }
+        outcome => outcome,
+    }
+}
+
+fn map_in_bands(
+    stream: &Stream,
+    builtin: Builtin,
+    args: &[Value],
+    (cut, growth): (&[usize], usize),
+) -> Result<Option<Value>> {
     let (pool, scratch) = (stream.pool, stream.request.store().scratch());
     let (mut wholes, mut opener) = (args.to_vec(), Opener::new(pool));
     cut.iter().for_each(|&position| wholes[position] = Value::Unset);
@@ -109,7 +136,7 @@ pub(super) fn map(stream: &Stream, builtin: Builtin, args: &[Value], cut: &[usiz
         Ok((result.head().map(|frame| Heading::of(&frame)), result))
     };
     let (mut matrix, mut frame, mut fits) = (Collector::new(stream, 0), None::<(Heading, DiskFrame)>, true);
-    in_bands(stream, &cut.iter().map(|&position| &args[position]).collect::<Vec<_>>(), work, |piece| {
+    in_bands(stream, (&cut.iter().map(|&position| &args[position]).collect::<Vec<_>>(), growth), work, |piece| {
         match (piece, frame.take()) {
             ((_, Value::Matrix(rows)), _) => matrix.push(rows)?,
             ((Some(heading), Value::Frame(rows)), None) if fits => {
@@ -138,7 +165,7 @@ pub(super) fn survey(stream: &Stream, frame: &Value, spec: &str) -> Result<Frame
     let work = |pieces: Vec<Value>| Findings::of(pool, &pieces[0].head().expect("it is a frame"), &spec);
     let (mut parts, mut merged_bytes, mut bytes, mut claim) = (Vec::new(), 0, 0, Claim::new(pool));
     let bytes_of = |part: &[Findings]| part.iter().map(Findings::bytes).sum::<usize>();
-    in_bands(stream, &[frame], work, |part| {
+    in_bands(stream, (&[frame], PIECE_GROWTH), work, |part| {
         bytes += bytes_of(&part);
         parts.push(part);
         // Merging whenever they have doubled keeps both the time and the memory in proportion.
