@@ -68,12 +68,13 @@ def joins(options: argparse.Namespace, folder: str) -> None:
 
 
 def jobs(options: argparse.Namespace, folder: str) -> None:
-    print("| rows of each table | at once s | in turn s | ratio |\n| --- |" + " ---: |" * 3)
-    for rows in [50_000, 1_000_000]:
+    print("| blocks of each table | at once s | in turn s | ratio |\n| --- |" + " ---: |" * 3)
+    for rows, blocks in [(50_000, 1), (500_000, 1), (500_000, 2)]:
         text = START + ROUNDS.format(start=START) + REPORT
         run = [*options.engine, "-s", text, f"n={rows}", "--spark", "local[2]", "-exec", "spark"]
+        run += ["--spark-conf", f"spark.ferrodml.blockRows={rows // blocks + 1}"]
         own, plain = best([run, [*run, "--disable", "overlap"]], folder, options.repeat, whole_process=False)
-        print_row(f"{rows:,}", [own.seconds, plain.seconds, own.seconds / plain.seconds])
+        print_row(f"{rows:,} rows in {blocks}", [own.seconds, plain.seconds, own.seconds / plain.seconds])
 
 
 def main() -> None:

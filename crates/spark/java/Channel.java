@@ -10,12 +10,14 @@ import java.io.FileDescriptor;
 import java.io.FileInputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.util.concurrent.ArrayBlockingQueue;
 import org.apache.spark.SparkContext;
 
 /** Its thread always reads, so that the JVM ends as soon as ferrodml does, however that ends. */
 final class Channel extends Thread {
     private static final long LONGEST_SHUTDOWN_MILLIS = 20000L;
+    private static final int CANCEL = 5;
 
     final DataOutputStream out = new DataOutputStream(new BufferedOutputStream(new FileOutputStream(FileDescriptor.in)));
     volatile SparkContext context;
@@ -34,8 +36,9 @@ final class Channel extends Thread {
         try {
             while (true) {
                 byte[] message = bytes(in);
-                if (message.length == 0) {
-                    context.cancelAllJobs();
+                ByteBuffer fields = ByteBuffer.wrap(message);
+                if (fields.getInt() == CANCEL) {
+                    context.cancelJobGroup(Long.toString(fields.getLong()));
                 } else {
                     messages.put(message);
                 }

@@ -28,6 +28,7 @@ public final class Driver {
     private static final int DONE = 0, FAILED_IN_LIBRARY = 1, FAILED_IN_SPARK = 2;
     private static final int BLOCKS = 0, SHUFFLED = 1;
     private static final int CACHED = 1, CHECKPOINTED = 2;
+    private static final long UNASKED = 0L;
 
     private final Channel channel;
     private final SparkContext context;
@@ -37,6 +38,8 @@ public final class Driver {
     private final boolean hasCheckpointFolder;
     /** The stages and broadcasts, by ferrodml's numbers. */
     private final HashMap known = new HashMap();
+    private int runningJobs;
+    private long reportedMoved;
 
     /** The arguments are the private folder, the seconds to wait for executors, and default settings as `key=value`. */
     public static void main(String[] args) throws Exception {
@@ -61,7 +64,7 @@ public final class Driver {
             driver.announce();
             driver.serve();
         } catch (Throwable cause) {
-            fail(channel, cause);
+            fail(channel, UNASKED, cause);
         } finally {
             channel.exit();
         }
@@ -83,16 +86,15 @@ public final class Driver {
     private void announce() throws IOException {
         long executorBytes = Memory.poolBytes(context.getConf());
         long[] capacity = {cores.ofAll(), cores.ofOne(), executorBytes, Runtime.getRuntime().maxMemory()};
-        answer(channel, DONE, new Object[] {numbers(capacity)});
+        answer(channel, UNASKED, DONE, new Object[] {numbers(capacity)});
     }
 
     /** A message that has no answer and fails ends the application. */
     private void serve() throws Exception {
+        countJobs(0);
         while (true) {
-            channel.needsExecutors = false;
             DataInputStream message = channel.receive();
             int kind = message.readInt();
-            channel.needsExecutors = kind == RUN;
             if (kind == SEND) {
                 known.put(key(message), context.broadcast(new Sent(Channel.bytes(message)), Scala.ANY));
             } else if (kind == DEFINE) {
@@ -100,13 +102,43 @@ public final class Driver {
             } else if (kind == FORGET) {
                 forget(known.remove(key(message)));
             } else {
-                try {
-                    answer(channel, DONE, kind == RUN ? run(message) : files(message));
-                } catch (Exception cause) {
-                    fail(channel, cause);
-                }
+                long ticket = message.readLong();
+                reply(ticket, kind == RUN ? (RDD) known.get(key(message)) : null, message);
             }
         }
+    }
+
+    /** Runs the stage, or without one serves a request for files. It has a thread of its own, so that jobs overlap. */
+    private void reply(final long ticket, final RDD stage, final DataInputStream message) {
+        new Thread() {
+            public void run() {
+                replyNow(ticket, stage, message);
+            }
+        }.start();
+    }
+
+    void replyNow(long ticket, RDD stage, DataInputStream message) {
+        try {
+            try {
+                answer(channel, ticket, DONE, stage != null ? runJob(ticket, stage, message) : files(message));
+            } catch (Throwable cause) {
+                fail(channel, ticket, cause);
+            }
+        } catch (Throwable closed) {
+            channel.exit();
+        }
+    }
+
+    private synchronized void countJobs(int change) {
+        runningJobs += change;
+        channel.needsExecutors = runningJobs > 0;
+    }
+
+    /** The bytes that executors have moved since it was last asked, and the cores that there are now. */
+    private synchronized byte[] news() {
+        long fresh = moved.sum() - reportedMoved;
+        reportedMoved += fresh;
+        return numbers(new long[] {fresh, cores.ofAll(), cores.ofOne()});
     }
 
     private Stage define(DataInputStream message) throws IOException {
@@ -152,15 +184,20 @@ public final class Driver {
         }
     }
 
-    /** Gives the bytes that executors moved with the cores that there are now, and then what each partition emitted. */
-    private Object[] run(DataInputStream message) throws IOException {
-        RDD stage = (RDD) known.get(key(message));
+    /** Gives the news, and then what each partition emitted. */
+    private Object[] runJob(long ticket, RDD stage, DataInputStream message) throws IOException {
         int start = message.readInt();
         int end = message.readInt();
-        moved.reset();
-        Object[] results = (Object[]) context.runJob(stage, new FirstBytes(), Scala.range(start, end), Scala.ANY);
+        context.setJobGroup(Long.toString(ticket), "ferrodml", false);
+        countJobs(1);
+        Object[] results;
+        try {
+            results = (Object[]) context.runJob(stage, new FirstBytes(), Scala.range(start, end), Scala.ANY);
+        } finally {
+            countJobs(-1);
+        }
         Object[] parts = new Object[results.length + 1];
-        parts[0] = numbers(new long[] {moved.sum(), cores.ofAll(), cores.ofOne()});
+        parts[0] = news();
         System.arraycopy(results, 0, parts, 1, results.length);
         return parts;
     }
@@ -174,29 +211,32 @@ public final class Driver {
         }
     }
 
-    private static void fail(Channel channel, Throwable failure) throws IOException {
+    private static void fail(Channel channel, long ticket, Throwable failure) throws IOException {
         failure.printStackTrace();
         Throwable cause = failure;
         while (!(cause instanceof Failure) && cause.getCause() != null) {
             cause = cause.getCause();
         }
         if (cause instanceof Failure) {
-            answer(channel, FAILED_IN_LIBRARY, new Object[] {((Failure) cause).encoded});
+            answer(channel, ticket, FAILED_IN_LIBRARY, new Object[] {((Failure) cause).encoded});
         } else {
             String text = cause.getMessage() == null || cause instanceof Error ? cause.toString() : cause.getMessage();
             text = channel.complaint == null ? text : channel.complaint;
-            answer(channel, FAILED_IN_SPARK, new Object[] {text.getBytes(StandardCharsets.UTF_8)});
+            answer(channel, ticket, FAILED_IN_SPARK, new Object[] {text.getBytes(StandardCharsets.UTF_8)});
         }
     }
 
-    private static void answer(Channel channel, int status, Object[] parts) throws IOException {
-        channel.out.writeInt(status);
-        channel.out.writeInt(parts.length);
-        for (Object part : parts) {
-            channel.out.writeInt(((byte[]) part).length);
-            channel.out.write((byte[]) part);
+    private static void answer(Channel channel, long ticket, int status, Object[] parts) throws IOException {
+        synchronized (channel.out) {
+            channel.out.writeLong(ticket);
+            channel.out.writeInt(status);
+            channel.out.writeInt(parts.length);
+            for (Object part : parts) {
+                channel.out.writeInt(((byte[]) part).length);
+                channel.out.write((byte[]) part);
+            }
+            channel.out.flush();
         }
-        channel.out.flush();
     }
 
     private static Long key(DataInputStream message) throws IOException {

@@ -1,9 +1,13 @@
 //! A real cluster, by messages to `Driver.java`. Numbers are big-endian, and bytes follow their length.
+//!
+//! A question has a ticket, which its answer repeats, so several jobs can run at once.
 
+use std::collections::HashMap;
 use std::io::{self, ErrorKind::*, Read, Write};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Mutex, OnceLock};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use ferrodml_error::{Error, Result, error};
@@ -28,13 +32,28 @@ enum Kind {
     Forget,
     Run,
     Files,
+    Cancel,
 }
 
+/// The ticket of what the JVM says unasked: how its start went, or why it ends.
+const UNASKED: u64 = 0;
+
 pub struct Jvm {
-    process: Mutex<Process>,
+    process: Process,
+    writing: Mutex<()>,
+    last_ticket: AtomicU64,
+    inbox: Mutex<Inbox>,
+    delivered: Condvar,
     capacity: Mutex<Capacity>,
     /// Why the JVM is gone.
     end: OnceLock<Error>,
+}
+
+/// One of the threads that wait reads for all.
+#[derive(Default)]
+struct Inbox {
+    answers: HashMap<u64, Answer>,
+    has_reader: bool,
 }
 
 /// The parts of an answer, or the failure that it reports.
@@ -47,7 +66,7 @@ impl Jvm {
         let (patience, start) = (settings.timeout + START_ALLOWANCE, Instant::now());
         let mut is_patient =
             || if watch().is_ok() && start.elapsed() < patience { Ok(()) } else { Err(TimedOut.into()) };
-        let answer = receive(&process, &mut is_patient).unwrap_or_else(|cause| {
+        let answer = receive(&process, &mut is_patient).map(|(_, answer)| answer).unwrap_or_else(|cause| {
             Err(match cause.kind() {
                 TimedOut => error!(Cluster, "the cluster has not answered in {} seconds", patience.as_secs()),
                 _ => error!(Cluster, "{}", process.last_words()),
@@ -60,29 +79,60 @@ impl Jvm {
         })?;
         let [cores, executor_cores, executor_bytes, driver_bytes] = numbers(&parts[0]).map(|number| number.max(1));
         let capacity = Capacity { cores, executor_cores, executor_bytes, driver_bytes };
-        Ok(Self { process: process.into(), capacity: capacity.into(), end: OnceLock::new() })
+        Ok(Self {
+            process,
+            writing: Mutex::default(),
+            last_ticket: UNASKED.into(),
+            inbox: Mutex::default(),
+            delivered: Condvar::new(),
+            capacity: capacity.into(),
+            end: OnceLock::new(),
+        })
     }
 
-    fn talk<T>(&self, talk: impl FnOnce(&Process) -> io::Result<T>) -> Result<T> {
-        let process = lock(&self.process);
-        if let Some(end) = self.end.get() {
-            return Err(end.clone());
-        }
-        let ended = || error!(Cluster, "Spark's driver has ended: {}", process.last_words()).with_help(SEE_LOG);
-        talk(&process).map_err(|_| self.end.get_or_init(ended).clone())
+    fn check_alive(&self) -> Result<()> {
+        self.end.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn ended(&self) -> Error {
+        let ended = || error!(Cluster, "Spark's driver has ended: {}", self.process.last_words()).with_help(SEE_LOG);
+        self.end.get_or_init(ended).clone()
     }
 
     fn tell(&self, message: &Message, tail: &[u8]) -> Result<()> {
-        self.talk(|process| message.write(process, tail))
+        let _alone = lock(&self.writing);
+        self.check_alive()?;
+        message.write(&self.process, tail).map_err(|_| self.ended())
     }
 
-    /// A cancelled job is waited for, so that the next answer is that of the next question.
-    fn ask(&self, message: &Message, watch: Watch) -> Answer {
-        let answer = self.talk(|process| {
-            message.write(process, &[])?;
-            receive(process, &mut || if watch().is_ok() { Ok(()) } else { Message::CANCEL.write(process, &[]) })
-        });
-        watch().and(answer?)
+    /// A cancelled job is waited for, so that no answer is left over.
+    fn ask(&self, kind: Kind, fill: impl FnOnce(&mut Message) -> &mut Message, watch: Watch) -> Answer {
+        let ticket = self.last_ticket.fetch_add(1, Relaxed) + 1;
+        self.tell(fill(Message::new(kind).id(ticket)), &[])?;
+        let idle = || watch().or_else(|_| self.tell(Message::new(Kind::Cancel).id(ticket), &[]));
+        loop {
+            let mut inbox = lock(&self.inbox);
+            if let Some(answer) = inbox.answers.remove(&ticket) {
+                drop(inbox);
+                return watch().and(answer);
+            }
+            self.check_alive()?;
+            if std::mem::replace(&mut inbox.has_reader, true) {
+                drop(self.delivered.wait_timeout(inbox, POLL));
+                idle()?;
+                continue;
+            }
+            drop(inbox);
+            let received = receive(&self.process, &mut || idle().map_err(io::Error::other));
+            let mut inbox = lock(&self.inbox);
+            match received {
+                Ok((UNASKED, Err(last_words))) => _ = self.end.set(last_words),
+                Ok((ticket, answer)) => _ = inbox.answers.insert(ticket, answer),
+                Err(_) => _ = self.ended(),
+            }
+            inbox.has_reader = false;
+            self.delivered.notify_all();
+        }
     }
 }
 
@@ -121,7 +171,8 @@ impl Cluster for Jvm {
     fn run(&self, id: Id, partitions: Range<usize>, watch: Watch) -> Result<Outcome> {
         // A matrix is also collected where no run is at hand to watch, but its thread still knows.
         let watch = &|| watch().and_then(|()| interrupt::cancellable(interrupt::poll));
-        let mut results = self.ask(Message::new(Kind::Run).id(id).int(partitions.start).int(partitions.end), watch)?;
+        let mut results =
+            self.ask(Kind::Run, |message| message.id(id).int(partitions.start).int(partitions.end), watch)?;
         let [moved, cores, executor_cores] = numbers(&results.remove(0));
         let mut capacity = lock(&self.capacity);
         (capacity.cores, capacity.executor_cores) = (cores.max(1), executor_cores.max(1));
@@ -135,15 +186,13 @@ impl Cluster for Jvm {
 
 impl Hadoop for Jvm {
     fn serve(&self, request: Vec<u8>) -> Result<Vec<u8>> {
-        Ok(self.ask(Message::new(Kind::Files).bytes(&request), &|| Ok(()))?.remove(0))
+        Ok(self.ask(Kind::Files, |message| message.bytes(&request), &|| Ok(()))?.remove(0))
     }
 }
 
 struct Message(Vec<u8>);
 
 impl Message {
-    const CANCEL: Self = Self(Vec::new());
-
     fn new(kind: Kind) -> Self {
         Self((kind as u32).to_be_bytes().into())
     }
@@ -174,19 +223,21 @@ fn numbers<const N: usize>(bytes: &[u8]) -> [usize; N] {
     std::array::from_fn(|index| u64::from_be_bytes(bytes.as_chunks().0[index]) as usize)
 }
 
-/// Calls `idle` while nothing comes, and gives up if that fails.
-fn receive(process: &Process, idle: &mut dyn FnMut() -> io::Result<()>) -> io::Result<Answer> {
+/// An answer with its ticket. It calls `idle` while nothing comes, and gives up if that fails.
+fn receive(process: &Process, idle: &mut dyn FnMut() -> io::Result<()>) -> io::Result<(u64, Answer)> {
     let mut reader = Patient { process, idle };
+    let ticket = (reader.int()? as u64) << 32 | reader.int()? as u64;
     let (status, count) = (reader.int()?, reader.int()?);
     let parts = (0..count).map(|_| reader.part()).collect::<io::Result<Vec<_>>>()?;
-    Ok(match status {
+    let answer = match status {
         0 => Ok(parts),
         1 => from_bytes(&parts[0]).and_then(Err),
         _ => {
             let text = String::from_utf8_lossy(&parts[0]);
             Err(error!(Cluster, "Spark says: {}", text.lines().next().unwrap_or_default()).with_help(SEE_LOG))
         }
-    })
+    };
+    Ok((ticket, answer))
 }
 
 struct Patient<'a> {
