@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the ordering of operators and of joins, and the overlap of jobs, each beside the same run without that pass."""
+"""Measures the ordering of operators and of joins, and the overlap of jobs, each beside a run without that pass."""
 
 import argparse
 import os

@@ -35,6 +35,7 @@ pub struct EngineBuilder {
     cache_size: Option<u64>,
     library: Option<PathBuf>,
     configuration: Option<PathBuf>,
+    #[cfg_attr(not(feature = "federated"), allow(dead_code, reason = "only a coordinator shows a key"))]
     pub(crate) keys: Option<PathBuf>,
     /// For a sign of life from a site, and for the whole of a request.
     pub(super) site_timeouts: [Option<Duration>; 2],
