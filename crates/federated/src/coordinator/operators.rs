@@ -24,7 +24,10 @@ impl Dispatch<'_> {
     /// Nothing if the work needs its operands in one place.
     pub fn run(&self, args: &mut [Value]) -> Result<Option<Results>> {
         let request = self.request;
+        let has_empty = args.iter().any(|arg| arg.matrix_shape().is_some_and(|shape| shape.cells() == 0));
         let result = match request.work {
+            // A column beside a matrix without columns gives no cells for a shard.
+            Work::Primitive(_) | Work::Block(_) if has_empty => None,
             Work::Block(program) => return self.block(program, args),
             Work::Index { axes, .. } if args[0].type_of() == Type::FRAME => {
                 let (rows, cols) = axes.selections(&args[1..].iter().collect::<Vec<_>>());

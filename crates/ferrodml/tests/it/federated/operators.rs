@@ -75,6 +75,7 @@ fn operators_give_the_local_results() {
         "diag(X[1:7, ]) + rowVars(t(X)) + rowMeans(W)",
         "t(X) * t(labels) + t(colMaxs(X))",
         "rbind(t(X), t(labels))",
+        "cbind(X, matrix(0, 11, 0) * t(t(labels)))",
         "conv2d(X[, 1:6], W[1:2, 1:4], input_shape=[11,1,2,3], filter_shape=[2,1,2,2], stride=[1,1], padding=[0,0])",
     ];
     let printed = scripts::EXPRESSIONS.iter().chain(&more).map(|expression| format!("print(digest({expression}))"));
