@@ -17,7 +17,8 @@ const Lane* simulated_lane;
 double fabs(double), floor(double), ceil(double), sqrt(double), exp(double), log(double), sin(double), cos(double),
     tan(double), asin(double), acos(double), atan(double), sinh(double), cosh(double), tanh(double),
     pow(double, double), copysign(double, double), fma(double, double, double), trunc(double), fmod(double, double),
-    ldexp(double, int), frexp(double, int*);
+    ldexp(double, int), frexp(double, int*), log1p(double), expm1(double), lgamma(double), erf(double),
+    atan2(double, double);
 }
 
 #define __global__

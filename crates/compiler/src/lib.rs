@@ -3,6 +3,7 @@
 mod analysis;
 pub mod bytecode;
 pub mod explain;
+mod gradient;
 mod lower;
 mod optimize;
 mod options;

@@ -11,14 +11,10 @@ pub const SIZE_THE_BATCH: &str = "the first size in `input_shape` is the number 
 pub const OTHER_FOLDER: &str = "name a folder with more room by `--temp-dir`, or raise `--memory`";
 
 /// The operands of the cell-wise operator `op` have these rows and columns, which do not match.
-pub fn on_cellwise(error: Error, op: &str, is_times: bool, a: [usize; 2], b @ [rows, cols]: [usize; 2]) -> Error {
+pub fn on_cellwise(error: Error, is_times: bool, a: [usize; 2], [rows, cols]: [usize; 2]) -> Error {
     let covers = |whole: [usize; 2], part: [usize; 2]| (0..2).all(|side| part[side] == whole[side] || part[side] == 1);
     let help = match a {
-        [1, 1] => "a 1 x 1 matrix is not a scalar: use `as.scalar` on the left operand".into(),
-        _ if covers(b, a) => format!(
-            "`{op}` repeats a row or column only on its right; `matrix(1, {rows}, {cols}) * v` repeats the left operand `v`"
-        ),
-        _ if covers(a, [cols, rows]) => {
+        _ if covers(a, [cols, rows]) || covers([cols, rows], a) => {
             format!("transposing the right operand with `t()` would make it {cols} x {rows}")
         }
         [_, inner] if is_times && inner == rows => "`*` works cell by cell; the matrix product is `%*%`".into(),

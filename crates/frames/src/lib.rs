@@ -23,6 +23,7 @@ pub mod schema;
 pub mod select;
 pub mod sort;
 pub mod stack;
+pub mod strings;
 mod tasks;
 #[cfg(test)]
 mod testing;

@@ -14,6 +14,11 @@ pub fn part(frame: &Frame, rows: Range<usize>, cols: &[usize]) -> Result<Frame> 
     Frame::named(rows.len(), names, columns)
 }
 
+/// The listed rows, which may repeat.
+pub fn rows_at(frame: &Frame, rows: &[u32]) -> Result<Frame> {
+    frame.map_columns(rows.len(), |_, column| column.with_cells(rows.iter().map(|&row| column.get(row as usize))))
+}
+
 /// Writes `source` over some rows of the listed columns, which keep the types that were chosen for them.
 pub fn assign(frame: &mut Frame, rows: Range<usize>, cols: &[usize], source: &Frame) -> Result<()> {
     let shape = Shape::new(rows.len(), cols.len());

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use ferrodml_error::{Error, Result, error};
+use ferrodml_error::{Error, Result, bail, error};
 use ferrodml_kernels::{Matrix, Shape, as_index, product};
 use ferrodml_ops::indexing::Selection;
 use ferrodml_ops::primitive::Primitive;
@@ -39,7 +39,7 @@ pub enum Op {
     /// carried values.
     Loop,
     /// Arguments: from, to, the step or unset, the carried values. The body's parameters are the index and the carried
-    /// values, and it gives the latter. [`crate::Range`] says what the index is.
+    /// values, and it gives the latter. [`ferrodml_ops::Range`] says what the index is.
     For,
     /// As `For`, but iterations run side by side, and each carried value is merged by its rule. A fourth argument
     /// says whether they are independent; if not, one worker runs them in order.
@@ -49,6 +49,9 @@ pub enum Op {
     Once(usize),
     /// Primitives that are planned together when the shapes of the arguments, the region's parameters, are known.
     Group,
+    /// Arguments: the variables, which are the region's parameters. Gives the number that the region does, and its
+    /// derivative by each. Lowering ends by replacing it with other operators.
+    Grad,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,6 +75,10 @@ pub enum Check {
     Argument(Type, Arc<str>),
     /// A result has the declared type. Unlike an argument, a fraction is not cut to an int.
     Result(Type, Arc<str>),
+    /// The expression of `grad` gives a number, which becomes a double.
+    Loss,
+    /// A value that a backward pass has saved has these types.
+    Saved(Type),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -118,7 +125,8 @@ impl Check {
     pub fn accepted(&self) -> Type {
         match self {
             Self::Assigned(_) => Type::ANY,
-            Self::Argument(types, _) | Self::Result(types, _) => *types,
+            Self::Argument(types, _) | Self::Result(types, _) | Self::Saved(types) => *types,
+            Self::Loss => Type::DOUBLE,
         }
     }
 
@@ -130,6 +138,12 @@ impl Check {
                     "it is set only in a branch that was not taken or a loop that did not run: give it a value before";
                 return Err(error!(Name, "`{name}` has no value here").with_help(help));
             }
+            Self::Loss => {
+                let error = error!(Type, "the expression of `grad` must give a number, but gives {}", value.describe());
+                let help = "`sum` or `mean` makes a number of a matrix";
+                return value.number().map(Value::Double).ok_or_else(|| error.with_help(help));
+            }
+            Self::Saved(types) => bail!(Internal, "internal error: {} was saved as {types}", value.describe()),
             Self::Argument(declared, what) | Self::Result(declared, what) => (*declared, what),
         };
         let value = match value {
@@ -190,9 +204,14 @@ impl Op {
             | Self::Assign(_)
             | Self::Check(_)
             | Self::Is(_) => Effects::NONE,
-            Self::Call(_) | Self::If | Self::Loop | Self::For | Self::ParFor(_) | Self::Once(_) | Self::Group => {
-                Effects::NONE
-            }
+            Self::Call(_)
+            | Self::If
+            | Self::Loop
+            | Self::For
+            | Self::ParFor(_)
+            | Self::Once(_)
+            | Self::Group
+            | Self::Grad => Effects::NONE,
         }
     }
 
@@ -210,9 +229,14 @@ impl Op {
             Self::Is(types) if !args[0].types.may_be(*types) => one(Facts::of_value(&false.into())),
             Self::Is(_) => one(Facts::of_type(Type::BOOL)),
             Self::Fail(_) | Self::CheckProduct(_) => Results::new(),
-            Self::Call(_) | Self::If | Self::Loop | Self::For | Self::ParFor(_) | Self::Once(_) | Self::Group => {
-                Results::new()
-            }
+            Self::Call(_)
+            | Self::If
+            | Self::Loop
+            | Self::For
+            | Self::ParFor(_)
+            | Self::Once(_)
+            | Self::Group
+            | Self::Grad => Results::new(),
         }
     }
 
@@ -331,7 +355,7 @@ impl Hash for Op {
             Self::Call(function) => function.hash(state),
             Self::ParFor(merges) => merges.hash(state),
             Self::Once(loops) => loops.hash(state),
-            Self::Cell | Self::If | Self::Loop | Self::For | Self::Group => {}
+            Self::Cell | Self::If | Self::Loop | Self::For | Self::Group | Self::Grad => {}
         }
     }
 }

@@ -70,6 +70,7 @@ impl Display for Op {
             Self::Builtin(builtin, _) => f.write_str(builtin.signature.name),
             Self::Index(_) => f.write_str("index"),
             Self::Cell => f.write_str("cell"),
+            Self::Grad => f.write_str("grad"),
             Self::Group => f.write_str("group"),
             Self::Assign(_) => f.write_str("assign"),
             Self::Check(Check::Assigned(_)) => f.write_str("assigned"),

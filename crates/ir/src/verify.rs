@@ -73,6 +73,7 @@ impl Verifier<'_> {
             Op::Assign(axes) => is_simple(2 + axes.rows.bounds() + axes.cols.bounds(), 1),
             Op::Check(_) | Op::Is(_) => is_simple(1, 1),
             Op::Cell => is_simple(3, 1),
+            Op::Grad => regions == [(args, 1)] && outs == 1 + args,
             Op::Group => regions == [(args, outs)],
             Op::CheckProduct(_) => is_simple(2, 0),
             Op::Fail(_) => is_simple(0, 0),

@@ -95,7 +95,8 @@ pub fn on_doubles(op: BinaryOp, a: f64, b: f64) -> Value {
 
 /// Whether `op` of two ints is an int.
 pub fn keeps_ints(op: BinaryOp) -> bool {
-    !(op.is_comparison() || op.is_logical() || matches!(op, BinaryOp::Divide | BinaryOp::Power | BinaryOp::Log))
+    use BinaryOp::{Atan2, Divide, Log, Power, Term};
+    !(op.is_comparison() || op.is_logical() || matches!(op, Divide | Power | Log | Atan2 | Term))
 }
 
 /// `op` of two ints, if it [`keeps_ints`] and the result exists.

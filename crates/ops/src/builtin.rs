@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ferrodml_error::Result;
 use smallvec::{SmallVec, smallvec};
 
+use crate::derivative::Derivative;
 use crate::split::Split;
 use crate::{Builtin, Call, Facts, Host, Value};
 
@@ -67,6 +68,8 @@ pub struct Signature {
     pub takes_handles: fn(&[Value]) -> bool,
     /// How a call divides, if some do. It sees handles, and an error is one that the call itself would give.
     pub split: Option<SplitRule>,
+    /// Its rule for `grad`, which may depend on what is known of the arguments.
+    pub derivative: fn(&[Facts]) -> Derivative,
     /// A sentence that says what it gives, then the details that a user needs.
     pub doc: &'static str,
 }
@@ -84,6 +87,7 @@ impl Signature {
             needs_all_results: false,
             takes_handles: |_| false,
             split: None,
+            derivative: |_| Derivative::Missing,
             doc,
         }
     }
@@ -122,6 +126,17 @@ impl Signature {
     #[must_use]
     pub const fn splitting(self, split: SplitRule) -> Self {
         Self { split: Some(split), ..self }
+    }
+
+    #[must_use]
+    pub const fn deriving(self, derivative: fn(&[Facts]) -> Derivative) -> Self {
+        Self { derivative, ..self }
+    }
+
+    /// To `grad`, its results are constants.
+    #[must_use]
+    pub const fn constant(self) -> Self {
+        self.deriving(|_| Derivative::Zero)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {

@@ -223,6 +223,11 @@ impl Facts {
         Some(Shape::new(self.rows.known()?, self.cols.known()?))
     }
 
+    /// Whether both are surely matrices of one shape.
+    pub fn has_shape_of(&self, other: &Self) -> bool {
+        self.is(Type::MATRIX) && other.is(Type::MATRIX) && self.rows.equals(other.rows) && self.cols.equals(other.cols)
+    }
+
     /// The tightest bound on the non-zeros that is known.
     pub fn nonzero_bound(&self) -> Option<usize> {
         self.most_nonzeros.into_iter().chain(self.shape().map(Shape::cells)).min()

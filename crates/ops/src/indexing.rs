@@ -22,13 +22,16 @@ pub enum Axis {
     Cols,
 }
 
+impl Axis {
+    pub fn noun(self) -> &'static str {
+        if self == Self::Rows { "row" } else { "column" }
+    }
+}
+
 /// The positions, from 0, that a selection picks of `extent` rows or columns.
 #[inline]
 pub fn resolve(selection: Selection, extent: usize, axis: Axis) -> Result<Range<usize>> {
-    let noun = match axis {
-        Axis::Rows => "row",
-        Axis::Cols => "column",
-    };
+    let noun = axis.noun();
     span(selection, extent, noun, |index| position(index, extent, noun))
 }
 
@@ -163,7 +166,7 @@ fn bad_index(index: &Value, extent: usize, noun: &str) -> Error {
             Value::Matrix(matrix) if matrix.shape().cells() == 1 => {
                 error.with_help("`as.scalar(X)` gives its one cell")
             }
-            Value::Matrix(_) => error.with_help("`removeEmpty` with `select=` picks rows or columns by a mask"),
+            Value::Matrix(_) => error.with_help("a vector of positions stands alone, not at an end of a range"),
             _ => error,
         };
     };

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use ferrodml_compiler::bytecode::{Action, Code, Operation};
 use ferrodml_error::{Error, Result, bail, error};
-use ferrodml_ir::{Axes, Diagnostic, Op, Range, Site};
+use ferrodml_ir::{Axes, Diagnostic, Op, Site};
+use ferrodml_ops::Range;
 use ferrodml_ops::{Builtin, Opener, Results, Value, arithmetic};
 
 use crate::Work;

@@ -59,7 +59,7 @@ impl Work<'_> {
     /// Whether it only passes its matrices on or asks for their shapes, so that they can stay where they are.
     pub(crate) fn takes_handles(&self, args: &[Value]) -> bool {
         match self {
-            Self::Primitive(primitive) => matches!(primitive, Primitive::Extent(_)),
+            Self::Primitive(primitive) => primitive.is_size(),
             Self::Index { .. } | Self::Assign(_) => args[0].type_of() == Type::LIST,
             Self::Builtin { builtin, .. } => (builtin.signature.takes_handles)(args),
             Self::Block(_) | Self::Make(_) => false,
@@ -96,9 +96,9 @@ impl Work<'_> {
     /// How many of its first arguments it can read as windows of wider matrices.
     fn reads_windows(&self) -> usize {
         match self {
-            Self::Block(_) | Self::Assign(_) | Self::Primitive(Primitive::Product(_) | Primitive::Extent(_)) => {
-                usize::MAX
-            }
+            Self::Block(_)
+            | Self::Assign(_)
+            | Self::Primitive(Primitive::Product(_) | Primitive::Extent(_) | Primitive::ShapeCode) => usize::MAX,
             Self::Index { .. } | Self::Builtin { builtin: Builtin::Cbind | Builtin::Append, .. } => 1,
             _ => 0,
         }

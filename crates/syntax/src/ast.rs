@@ -99,6 +99,15 @@ pub enum StatementKind {
         body: Vec<Statement>,
     },
     For(Box<ForLoop>),
+    Exit(Exit),
+}
+
+/// The statements that skip others, from the nearest to the farthest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Next,
+    Break,
+    Return,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -118,8 +127,17 @@ pub struct ForLoop {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub name: Name,
+    /// The `a` and `b` of `L$a$b`. An index applies to the last.
+    pub elements: Vec<Name>,
     pub index: Option<Box<Index>>,
     pub span: Span,
+}
+
+impl Target {
+    /// Whether it is the variable itself.
+    pub fn is_whole(&self) -> bool {
+        self.elements.is_empty() && self.index.is_none()
+    }
 }
 
 /// `X[i]` has `cols` of `All`.

@@ -23,7 +23,12 @@ pub fn tokenize(file: FileId, text: &str) -> (Vec<Token>, Vec<Problem>) {
 
 /// The name of each `$name` in a script.
 pub fn argument_names(text: &str) -> impl Iterator<Item = &str> {
-    let arguments = tokenize(FileId(0), text).0.into_iter().filter(|token| token.kind == Kind::Argument);
+    let (tokens, mut end_of_name) = (tokenize(FileId(0), text).0, None);
+    let arguments = tokens.into_iter().filter(move |token| {
+        let is_element = token.kind == Kind::Argument && end_of_name == Some(token.span.start);
+        end_of_name = (is_element || token.kind == Kind::Name).then_some(token.span.end);
+        token.kind == Kind::Argument && !is_element
+    });
     arguments.map(|token| &text[token.span.start as usize + 1..token.span.end as usize])
 }
 

@@ -103,7 +103,7 @@ impl Kind {
             "externalFunction" | "implemented" => Self::Keyword(Keyword::Unused),
             "as.scalar" | "as.matrix" | "as.frame" | "as.list" | "as.double" | "as.integer" | "as.logical"
             | "as.boolean" | "is.na" | "is.nan" | "is.infinite" | "lower.tri" | "upper.tri" | "lower.tail"
-            | "index.return" | "empty.return" => Self::Name,
+            | "index.return" | "empty.return" | "ignore.case" => Self::Name,
             _ if word.contains('.') => Self::Invalid(Fault::DottedName),
             _ => Self::Name,
         }

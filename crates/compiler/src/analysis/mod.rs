@@ -149,6 +149,15 @@ impl Analysis<'_> {
                     .for_each(|(&param, &arg)| self.table.set(param, self.table[arg].clone()));
                 self.alternatives(node, &node.regions);
             }
+            Op::Grad => {
+                self.table.set(node.outs[0], Facts::of_type(Type::DOUBLE));
+                for ((&param, &out), &arg) in node.regions[0].params.iter().zip(&node.outs[1..]).zip(&node.args) {
+                    // A backward pass must not take a variable for the constant that it happens to be.
+                    self.table.set(param, Facts { constant: None, ..self.table[arg].clone() });
+                    self.table.set(out, crate::gradient::facts_of_derivative(&self.table[arg]));
+                }
+                self.region(&node.regions[0]);
+            }
             Op::Loop | Op::For => self.repeat(node),
             Op::ParFor(_) => self.parfor(node),
             _ => self.table.set_all(&node.outs, self.table.results_of(&node.op, &node.args, self.summaries)),

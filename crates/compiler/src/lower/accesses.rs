@@ -93,7 +93,7 @@ impl<'a> Collector<'a> {
                 self.record(target, true, false);
             }
             let value = match &statement.kind {
-                StatementKind::Assign { value, .. } if target.index.is_none() => self.polynomial(value),
+                StatementKind::Assign { value, .. } if target.is_whole() => self.polynomial(value),
                 _ => None,
             };
             self.locals.insert(target.name.text.clone(), value);
@@ -149,7 +149,8 @@ impl<'a> Collector<'a> {
             Selection::One(one) => self.reach(one, one),
             Selection::Range(from, to) => self.reach(from, to),
         };
-        let reaches = target.index.as_ref().map_or([None, None], |index| [reach(&index.rows), reach(&index.cols)]);
+        let index = target.index.as_ref().filter(|_| target.elements.is_empty());
+        let reaches = index.map_or([None, None], |index| [reach(&index.rows), reach(&index.cols)]);
         if !self.found.iter().any(|seen| (seen.writes, seen.steers) == (writes, steers) && seen.reaches == reaches) {
             self.found.push(Access { reaches, writes, steers, span: target.span });
         }
@@ -197,7 +198,7 @@ impl<'a> Collector<'a> {
                 Some(Polynomial::constant(*double as i64))
             }
             ExprKind::Argument(name) => Some(Polynomial::symbol(Symbol::Argument(name.clone()))),
-            ExprKind::Read(Target { name, index: None, .. }) => self
+            ExprKind::Read(target @ Target { name, .. }) if target.is_whole() => self
                 .locals
                 .get(&name.text)
                 .cloned()
@@ -226,9 +227,9 @@ impl<'a> Collector<'a> {
 /// The size and the variable in `nrow(X)` and the like, which read no cell.
 fn extent_of_variable(expr: &Expr) -> Option<(Extent, &Arc<str>)> {
     let ExprKind::Call(call) = &expr.kind else { return None };
-    let ExprKind::Read(Target { name, index: None, .. }) = &call.arguments.first()?.value.kind else { return None };
+    let ExprKind::Read(target) = &call.arguments.first()?.value.kind else { return None };
     let function =
         FUNCTIONS.iter().find(|own| call.namespace.is_none() && own.signature.answers_to(&call.function.text))?;
     let Form::Plain(Primitive::Extent(extent)) = function.form else { return None };
-    Some((extent, &name.text))
+    target.is_whole().then_some((extent, &target.name.text))
 }

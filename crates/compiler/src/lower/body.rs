@@ -7,10 +7,12 @@ use ferrodml_error::{Error, error};
 use ferrodml_ir::{Check, Diagnostic, Function, Node, Op, Region, ValueId, Values};
 use ferrodml_ops::{Builtin, Facts, Type, Value, suggest};
 use ferrodml_syntax::{FileId, Span, ast};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Lowering;
+use super::exits::Surroundings;
 use super::interface::InMemory;
+use super::masks::gives_mask;
 
 const MOST_ERRORS: usize = 20;
 
@@ -33,6 +35,9 @@ pub(super) struct Body<'u, 'a> {
     /// Whether nothing that may write a file can have run before the code at hand.
     pub sees_initial_files: bool,
     pub in_memory: InMemory,
+    pub surroundings: Surroundings,
+    /// The values that are masks where they stand as an index.
+    pub masks: FxHashSet<ValueId>,
     /// What straight-line code shows of each value. It serves diagnostics, and is the same at every level.
     facts: Vec<Facts>,
     nodes: Vec<Node>,
@@ -45,7 +50,7 @@ pub(super) struct Body<'u, 'a> {
 
 impl<'u, 'a> Body<'u, 'a> {
     pub fn new(unit: &'u mut Lowering<'a>, file: FileId, function: Function) -> Self {
-        let (in_memory, facts, nodes, variables, without_result, replaced) = Default::default();
+        let (in_memory, surroundings, masks, facts, nodes, variables, without_result, replaced) = Default::default();
         Self {
             unit,
             file,
@@ -53,6 +58,8 @@ impl<'u, 'a> Body<'u, 'a> {
             runs_surely: false,
             sees_initial_files: false,
             in_memory,
+            surroundings,
+            masks,
             facts,
             nodes,
             variables,
@@ -101,6 +108,9 @@ impl<'u, 'a> Body<'u, 'a> {
         let known = op.facts(&args.iter().map(|&arg| self.facts(arg)).collect::<smallvec::SmallVec<[_; 4]>>());
         let facts = known.into_iter().chain(std::iter::repeat_with(|| Facts::of_type(Type::ANY)));
         let outs: Values = facts.take(wanted).map(|facts| self.new_value(None, facts)).collect();
+        if gives_mask(&op) || (matches!(op, Op::Check(Check::Assigned(_))) && self.masks.contains(&args[0])) {
+            self.masks.extend(outs.iter().copied());
+        }
         self.push(op, args, &outs, Vec::new(), span);
         outs
     }

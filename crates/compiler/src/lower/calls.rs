@@ -6,7 +6,7 @@ use ferrodml_error::error;
 use ferrodml_ir::{Check, Diagnostic, Op, ValueId, Values};
 use ferrodml_kernels::aggregate::{Aggregate, Over};
 use ferrodml_kernels::{BinaryOp, UnaryOp};
-use ferrodml_ops::primitive::{self, Form, Primitive};
+use ferrodml_ops::primitive::{self, Extent, Form, Primitive};
 use ferrodml_ops::{Binding, Builtin, Facts, Presence, Signature, Type, Value, builtins};
 use ferrodml_syntax::Span;
 use ferrodml_syntax::ast::{Call, Expr, ExprKind, Name};
@@ -14,7 +14,7 @@ use ferrodml_syntax::ast::{Call, Expr, ExprKind, Name};
 use super::arguments::{Given, Parameters};
 use super::body::Body;
 use super::{declared_type, visit};
-use crate::sources::{Definition, Overloads};
+use crate::sources::{Definition, OWN_GRAD, Origin, Overloads};
 
 /// A failure that has not been reported yet, or nothing for one that has.
 type Outcome<T> = Result<T, Option<Diagnostic>>;
@@ -42,7 +42,12 @@ impl Body<'_, '_> {
 
     fn try_call(&mut self, call: &Call, wanted: usize) -> Outcome<Values> {
         let name = &*call.function.text;
+        if name == OWN_GRAD {
+            return self.gradient(call, wanted).map_err(Some);
+        }
         let at_name = |error| Some(Diagnostic::at(error, call.function.span));
+        let is_ours = self.unit.sources.file(self.file).origin == Origin::Bundled;
+        let mut primitives = primitive::FUNCTIONS.iter().chain(primitive::INTERNAL.iter().filter(|_| is_ours));
         let overloads = if let Some(namespace) = &call.namespace {
             let file = self
                 .unit
@@ -52,11 +57,14 @@ impl Body<'_, '_> {
             self.unit.sources.exported(file, name).map_err(at_name)?.into()
         } else if let Some(own) = self.unit.sources.defined_in(self.file, name) {
             own.into()
-        } else if let Some(function) = primitive::FUNCTIONS.iter().find(|function| function.signature.answers_to(name))
-        {
+        } else if let Some(function) = primitives.find(|function| function.signature.answers_to(name)) {
+            if function.form == Form::Gradient {
+                return self.gradient(call, wanted).map_err(Some);
+            }
             check_results(call, 1, wanted, true)?;
             return Ok([self.call_primitive(function, call)?][..].into());
-        } else if let Some(builtin) = builtins::find(name) {
+        } else if let Some(builtin) = builtins::find(name).or_else(|| builtins::find_internal(name).filter(|_| is_ours))
+        {
             let given = self.arguments(call);
             return self.call_builtin(builtin, call, &given, wanted);
         } else if self.has_enough_errors() {
@@ -314,6 +322,9 @@ impl Body<'_, '_> {
                 self.primitive(Primitive::Aggregate(Aggregate::Mean, Over::All), first, span)
             }
             Form::Mean => self.emit(Op::builtin(Builtin::Mean), &args, span),
+            Form::Covariance if given.len() == 1 => self.covariances(args[0], span),
+            Form::Covariance => self.emit(Op::builtin(Builtin::Cov), &args, span),
+            Form::Is(types) => self.emit(Op::Is(types), first, span),
             Form::Deviation(over) => {
                 let variance = self.primitive(Primitive::Aggregate(Aggregate::Variance, over), first, span);
                 self.primitive(Primitive::Unary(UnaryOp::Sqrt), &[variance], span)
@@ -334,14 +345,24 @@ impl Body<'_, '_> {
                 };
                 self.primitive(Primitive::Binary(op.ok_or_else(refusal)?), &args[..2], span)
             }
-            Form::Exists => unreachable!("it has no value to evaluate"),
+            Form::Exists | Form::Gradient => unreachable!("its arguments are not evaluated first"),
         })
+    }
+
+    fn covariances(&mut self, matrix: ValueId, span: Span) -> ValueId {
+        let means = self.primitive(Primitive::Aggregate(Aggregate::Mean, Over::Columns), &[matrix], span);
+        let centred = self.binary(BinaryOp::Subtract, matrix, means, span);
+        let products = self.primitive(Primitive::Product([true, false]), &[centred, centred], span);
+        let (rows, one) = (self.primitive(Primitive::Extent(Extent::Rows), &[matrix], span), self.constant(1, span));
+        let divisor = self.binary(BinaryOp::Subtract, rows, one, span);
+        let divisor = self.binary(BinaryOp::Max, divisor, one, span);
+        self.binary(BinaryOp::Divide, products, divisor, span)
     }
 
     fn exists(&mut self, call: &Call) -> Outcome<ValueId> {
         let name = match call.arguments.iter().map(|argument| &argument.value.kind).collect::<Vec<_>>()[..] {
             [ExprKind::String(name)] => name,
-            [ExprKind::Read(target)] if target.index.is_none() => &target.name.text,
+            [ExprKind::Read(target)] if target.is_whole() => &target.name.text,
             [ExprKind::Argument(name)] => return Ok(self.constant(self.unit.arguments.contains_key(name), call.span)),
             _ => {
                 return Err(Some(Diagnostic::at(
@@ -356,7 +377,7 @@ impl Body<'_, '_> {
 }
 
 /// `must_be_used` is for a builtin that does nothing but give its results.
-fn check_results(call: &Call, results: usize, wanted: usize, must_be_used: bool) -> Result<(), Diagnostic> {
+pub(super) fn check_results(call: &Call, results: usize, wanted: usize, must_be_used: bool) -> Result<(), Diagnostic> {
     let name = &call.function.text;
     let error = match (results, wanted) {
         (1.., 0) if must_be_used => {

@@ -5,18 +5,20 @@ use std::sync::Arc;
 use ferrodml_ir::{Op, Region, ValueId};
 use ferrodml_kernels::BinaryOp;
 use ferrodml_ops::primitive::Primitive;
-use ferrodml_ops::{Facts, Type, Value};
+use ferrodml_ops::{Builtin, Facts, Type, Value};
 use ferrodml_syntax::Span;
-use ferrodml_syntax::ast::{Expr, ForLoop, Statement};
+use ferrodml_syntax::ast::{Exit, Expr, ForLoop, Statement};
 
 use super::body::{Body, Changes, Variable};
+use super::exits::EXIT;
 use super::visit;
 
 /// A longer ladder of `else if` is cut into pieces, so that regions do not nest as deep as it is long.
-const LONGEST_LADDER: usize = 16;
+pub(super) const LONGEST_LADDER: usize = 16;
 
-/// A variable of the compiler's own, under a name that no script can use.
+/// Variables of the compiler's own, under names that no script can use.
 const UNDECIDED: &str = "no branch taken";
+const ROUNDS_DONE: &str = "rounds done";
 
 type Branch = (Expr, Vec<Statement>);
 
@@ -74,6 +76,9 @@ impl Body<'_, '_> {
             yes.results.push(a.value);
             no.results.push(b.value);
             let value = self.new_value(Some(name.clone()), self.facts(a.value).join(self.facts(b.value)));
+            if self.is_mask_or_unset(a.value) && self.is_mask_or_unset(b.value) {
+                self.masks.insert(value);
+            }
             self.bind(name, Variable { value, visible: a.visible || b.visible });
             outs.push(value);
         }
@@ -87,12 +92,33 @@ impl Body<'_, '_> {
 
     /// `while (c) s` is a loop that repeats `if (c) s` for as long as `c` held.
     pub fn while_loop(&mut self, condition: &Expr, statements: &[Statement], span: Span) {
-        let carried = visit::assigned(statements);
-        self.repeat(Op::Loop, &[], &carried, span, |body| {
-            let test = body.expression(condition);
-            body.branch(test, condition.span, |body| body.statements(statements), |_| {});
-            (None, Some(test))
+        let test = |body: &mut Self| (body.expression(condition), condition.span);
+        self.conditional(visit::assigned(statements), statements, span, test, |body| body.round(statements, false));
+    }
+
+    fn conditional(
+        &mut self,
+        mut carried: Vec<Arc<str>>,
+        statements: &[Statement],
+        span: Span,
+        test: impl FnOnce(&mut Self) -> (ValueId, Span),
+        round: impl FnOnce(&mut Self),
+    ) {
+        let exit = visit::farthest_exit(statements).filter(|&exit| exit >= Exit::Break);
+        if exit.is_some() {
+            self.note_exit(None, span);
+            carried.push(EXIT.into());
+        }
+        self.repeat((Op::Loop, &[]), &carried, statements, span, |body| {
+            let (mut goes_on, span) = test(body);
+            body.branch(goes_on, span, round, |_| {});
+            if exit.is_some() {
+                let stays = body.exit_is_before(Exit::Break, span);
+                goes_on = body.binary(BinaryOp::And, goes_on, stays, span);
+            }
+            (None, Some(goes_on))
         });
+        exit.inspect(|&exit| self.leave_loop(exit, span));
     }
 
     pub fn for_loop(&mut self, header: &ForLoop, span: Span) {
@@ -101,7 +127,28 @@ impl Body<'_, '_> {
         if !carried.contains(&header.variable.text) {
             carried.push(header.variable.text.clone());
         }
-        self.counted((Op::For, &[]), &range, &carried, header, &header.body, span);
+        if visit::farthest_exit(&header.body) < Some(Exit::Break) {
+            return self.counted((Op::For, &[]), &range, &carried, header, &header.body, span);
+        }
+        let steps = self.emit_many(Op::builtin(Builtin::LoopRange), &range.bounds, 3, span);
+        let (counter, zero) = (Arc::from(ROUNDS_DONE), self.constant(0, span));
+        self.set(&counter, zero);
+        carried.push(counter.clone());
+        let test = |body: &mut Self| {
+            let done = body.current(ROUNDS_DONE, span);
+            (body.binary(BinaryOp::Less, done, steps[2], span), span)
+        };
+        self.conditional(carried, &header.body, span, test, |body| {
+            let (done, one) = (body.current(ROUNDS_DONE, span), body.constant(1, span));
+            let distance = body.binary(BinaryOp::Multiply, done, steps[1], span);
+            let index = body.binary(BinaryOp::Add, steps[0], distance, span);
+            let index = body.emit(Op::builtin(Builtin::AsInteger), &[index], span);
+            body.set_loop_variable(header, &range, index, span);
+            body.round(&header.body, false);
+            // An inner loop has the same counter.
+            let done = body.binary(BinaryOp::Add, done, one, span);
+            body.set(&counter, done);
+        });
     }
 
     pub fn range(&mut self, header: &ForLoop) -> LoopRange {
@@ -145,37 +192,42 @@ impl Body<'_, '_> {
         statements: &[Statement],
         span: Span,
     ) {
-        self.repeat(op, &[&range.bounds, further].concat(), carried, span, |body| {
+        self.repeat((op, &[&range.bounds, further].concat()), carried, statements, span, |body| {
             let index = body.new_value(None, Facts::of_type(Type::INT));
-            let variable = range.is_whole.map_or(index, |is_whole| {
-                let ([from, _, step], one) = (range.bounds, body.constant(1.0, span));
-                let steps = body.binary(BinaryOp::Multiply, index, one, span);
-                let distance = body.binary(BinaryOp::Multiply, steps, step, span);
-                let fractional = body.binary(BinaryOp::Add, from, distance, span);
-                body.primitive(Primitive::Select, &[is_whole, index, fractional], span)
-            });
-            body.set(&header.variable.text, variable);
-            body.statements(statements);
+            body.set_loop_variable(header, range, index, span);
+            body.round(statements, header.parallel);
             (Some(index), None)
         });
+    }
+
+    fn set_loop_variable(&mut self, header: &ForLoop, range: &LoopRange, index: ValueId, span: Span) {
+        let variable = range.is_whole.map_or(index, |is_whole| {
+            let ([from, _, step], one) = (range.bounds, self.constant(1.0, span));
+            let steps = self.binary(BinaryOp::Multiply, index, one, span);
+            let distance = self.binary(BinaryOp::Multiply, steps, step, span);
+            let fractional = self.binary(BinaryOp::Add, from, distance, span);
+            self.primitive(Primitive::Select, &[is_whole, index, fractional], span)
+        });
+        self.set(&header.variable.text, variable);
     }
 
     /// Adds a loop. `lower` fills its body and gives the parameter and the result that come before the carried ones.
     fn repeat(
         &mut self,
-        op: Op,
-        leading_args: &[ValueId],
+        (op, leading_args): (Op, &[ValueId]),
         carried: &[Arc<str>],
+        statements: &[Statement],
         span: Span,
         lower: impl FnOnce(&mut Self) -> (Option<ValueId>, Option<ValueId>),
     ) {
         let initial: Vec<_> = carried.iter().map(|name| self.current(name, span)).collect();
-        let mut params = Vec::new();
+        let (mut params, masks) = (Vec::new(), self.masks_throughout(carried, statements));
         self.sees_initial_files = false;
         let (region, changes, (index, test)) = self.region(|body| {
             for (name, &start) in carried.iter().zip(&initial) {
                 let value = body.carried_value(name, start);
                 body.bind(name, Variable { value, visible: body.is_visible(name) });
+                body.masks.extend(masks.contains(name).then_some(value));
                 params.push(value);
             }
             lower(body)
@@ -183,10 +235,12 @@ impl Body<'_, '_> {
         let results = test.into_iter().chain(carried.iter().map(|name| changes[name].value)).collect();
         let region = Region { params: index.into_iter().chain(params).collect(), results, ..region };
         let outs: Vec<_> = carried.iter().zip(&initial).map(|(name, &start)| self.carried_value(name, start)).collect();
-        carried
-            .iter()
-            .zip(&outs)
-            .for_each(|(name, &value)| self.bind(name, Variable { value, visible: changes[name].visible }));
+        for ((name, &value), &start) in carried.iter().zip(&outs).zip(&initial) {
+            if self.is_mask_or_unset(start) && self.masks.contains(&changes[name].value) {
+                self.masks.insert(value);
+            }
+            self.bind(name, Variable { value, visible: changes[name].visible });
+        }
         self.push(op, &[leading_args, &initial].concat(), &outs, vec![region], span);
     }
 

@@ -1,7 +1,7 @@
 //! Expressions.
 
 use ferrodml_error::{Error, error};
-use ferrodml_ir::{Axes, Axis, Op, ValueId, Values};
+use ferrodml_ir::{Op, ValueId, Values};
 use ferrodml_kernels::{BinaryOp, UnaryOp, cellwise, product};
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::{Builtin, Type, closest};
@@ -9,7 +9,6 @@ use ferrodml_syntax::Span;
 use ferrodml_syntax::ast::{self, Expr, ExprKind, InfixOp, PrefixOp};
 
 use super::body::Body;
-use super::visit;
 
 pub fn named_constant(name: &str) -> Option<f64> {
     match name {
@@ -29,7 +28,7 @@ impl Body<'_, '_> {
             ExprKind::Bool(truth) => self.constant(*truth, span),
             ExprKind::String(text) => self.constant(text.clone(), span),
             ExprKind::Argument(name) => self.script_argument(name, span),
-            ExprKind::Read(target) => self.part(target),
+            ExprKind::Read(target) => self.read_target(target),
             ExprKind::Call(call) => self.call(call, 1)[0],
             ExprKind::List(items) => {
                 let items: Values = items.iter().map(|item| self.expression(item)).collect();
@@ -74,26 +73,13 @@ impl Body<'_, '_> {
     }
 
     /// Reads a variable, or part of one.
-    pub fn part(&mut self, target: &ast::Target) -> ValueId {
+    fn read_target(&mut self, target: &ast::Target) -> ValueId {
         let whole = match named_constant(&target.name.text) {
             Some(constant) => self.constant(constant, target.name.span),
             None => self.read(&target.name),
         };
-        match self.index(target) {
-            Some((axes, bounds)) => self.emit(Op::Index(axes), &[&[whole], &bounds[..]].concat(), target.span),
-            None => whole,
-        }
-    }
-
-    /// Evaluates the index of a target, if it has one.
-    pub fn index(&mut self, target: &ast::Target) -> Option<(Axes, Values)> {
-        let axis = |selection: &ast::Selection| match selection {
-            ast::Selection::All => Axis::All,
-            ast::Selection::One(_) => Axis::One,
-            ast::Selection::Range(..) => Axis::Range,
-        };
-        let axes = target.index.as_ref().map(|index| Axes { rows: axis(&index.rows), cols: axis(&index.cols) })?;
-        Some((axes, visit::bounds(target).map(|bound| self.expression(bound)).collect()))
+        let index = self.index(target);
+        self.part(whole, target, index.as_ref())
     }
 
     pub fn primitive(&mut self, primitive: Primitive, args: &[ValueId], span: Span) -> ValueId {
@@ -113,7 +99,7 @@ impl Body<'_, '_> {
             Primitive::Binary(op) => {
                 match cellwise::broadcast_shape(op, a, b) {
                     // SystemDS pairs a column with a row only where it cannot see their shapes.
-                    Ok(shape) if shape != a && self.is_users() => {
+                    Ok(shape) if shape != a && shape != b && self.is_users() => {
                         let error = error!(
                             Shape,
                             "the shapes of `{}` do not match: {a} on the left and {b} on the right",
@@ -131,7 +117,7 @@ impl Body<'_, '_> {
     }
 }
 
-fn infix(op: InfixOp) -> Primitive {
+pub(super) fn infix(op: InfixOp) -> Primitive {
     Primitive::Binary(match op {
         InfixOp::Product => return Primitive::PRODUCT,
         InfixOp::Power => BinaryOp::Power,

@@ -49,7 +49,7 @@ impl Body<'_, '_> {
     /// Lowers the `read` of an input or the `write` of an output, and tells whether the statement was one.
     pub fn stays_in_memory(&mut self, statement: &Statement) -> bool {
         match &statement.kind {
-            StatementKind::Assign { target, value } if target.index.is_none() => {
+            StatementKind::Assign { target, value } if target.is_whole() => {
                 if !matches!(&value.kind, ExprKind::Call(call) if self.calls_builtin(call, Builtin::Read)) {
                     return false;
                 }
@@ -58,7 +58,7 @@ impl Body<'_, '_> {
             }
             StatementKind::Call(call) if self.calls_builtin(call, Builtin::Write) => {
                 matches!(call.arguments.first().map(|first| &first.value.kind), Some(ExprKind::Read(data))
-                    if data.index.is_none() && self.in_memory.outputs.contains(&data.name.text))
+                    if data.is_whole() && self.in_memory.outputs.contains(&data.name.text))
             }
             _ => false,
         }

@@ -7,9 +7,13 @@ mod calls;
 mod control;
 mod dependence;
 mod evident;
+mod exits;
 mod expressions;
+mod gradients;
 mod interface;
+mod masks;
 mod parfor;
+mod parts;
 mod polynomial;
 mod premises;
 mod statements;
@@ -34,12 +38,13 @@ pub type ScriptArguments = FxHashMap<Arc<str>, Value>;
 
 /// Lowers an entry and, as calls reach them, the functions that it needs.
 pub struct Lowering<'a> {
-    sources: &'a mut Sources,
+    pub(crate) sources: &'a mut Sources,
     arguments: &'a ScriptArguments,
-    program: Program,
+    pub(crate) program: Program,
     /// By the place of a function's name, or of a default's expression.
     ids: FxHashMap<Span, FunctionId>,
     pending: Vec<(FunctionId, Pending)>,
+    has_gradients: bool,
     /// Errors that the script is sure to meet, unless something stops it before.
     pub sure_failures: Vec<Diagnostic>,
 }
@@ -53,7 +58,15 @@ enum Pending {
 impl<'a> Lowering<'a> {
     pub fn new(sources: &'a mut Sources, arguments: &'a ScriptArguments) -> Self {
         let program = Program { functions: vec![Function::default()] };
-        Self { sources, arguments, program, ids: FxHashMap::default(), pending: Vec::new(), sure_failures: Vec::new() }
+        Self {
+            sources,
+            arguments,
+            program,
+            ids: FxHashMap::default(),
+            pending: Vec::new(),
+            has_gradients: false,
+            sure_failures: Vec::new(),
+        }
     }
 
     /// The script. Its own functions are lowered even if nothing calls them, so that their errors are reported.
@@ -87,6 +100,14 @@ impl<'a> Lowering<'a> {
     }
 
     fn finish(&mut self) -> Program {
+        self.lower_pending();
+        if self.has_gradients && self.sources.errors.is_empty() {
+            crate::gradient::expand(self);
+        }
+        std::mem::take(&mut self.program)
+    }
+
+    fn lower_pending(&mut self) {
         while let Some((id, pending)) = self.pending.pop() {
             let declared = self.program[id].clone();
             self.program[id] = match pending {
@@ -94,7 +115,6 @@ impl<'a> Lowering<'a> {
                 Pending::Default(definition, position) => self.default(&definition, position, declared),
             };
         }
-        std::mem::take(&mut self.program)
     }
 
     fn function_id(&mut self, definition: &Definition) -> FunctionId {
@@ -141,6 +161,10 @@ impl<'a> Lowering<'a> {
         for param in &function.params {
             let value = body.param(Some(param.name.text.clone()), declared_type(param.declared));
             body.set(&param.name.text, value);
+        }
+        body.surroundings.is_function = true;
+        if visit::farthest_exit(&function.body).is_some() {
+            body.note_exit(None, function.header);
         }
         body.statements(&function.body);
         let results = function.results.iter().map(|result| body.result(result)).collect();

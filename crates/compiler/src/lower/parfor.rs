@@ -100,6 +100,7 @@ impl Body<'_, '_> {
                 if self.is_visible(&target.name.text) && target.name.text != header.variable.text {
                     let writes = found.entry(target.name.text.clone()).or_default();
                     let way = match (&target.index, &statement.kind) {
+                        _ if !target.elements.is_empty() => &mut writes.whole,
                         (Some(_), _) => &mut writes.indexed,
                         (None, StatementKind::Accumulate { .. }) => &mut writes.added,
                         (None, _) => &mut writes.whole,

@@ -1,7 +1,7 @@
 //! Statements, and assignment in particular.
 
 use ferrodml_error::error;
-use ferrodml_ir::{Axes, Op, ValueId, Values};
+use ferrodml_ir::ValueId;
 use ferrodml_kernels::BinaryOp;
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_syntax::Span;
@@ -9,19 +9,17 @@ use ferrodml_syntax::ast::{Expr, Statement, StatementKind, Target};
 
 use super::body::Body;
 use super::expressions::named_constant;
+use super::parts::Index;
 
 impl Body<'_, '_> {
-    pub fn statements(&mut self, statements: &[Statement]) {
-        statements.iter().for_each(|statement| self.statement(statement));
-    }
-
-    fn statement(&mut self, statement: &Statement) {
+    pub fn statement(&mut self, statement: &Statement) {
         let span = statement.span;
         match &statement.kind {
             _ if self.stays_in_memory(statement) => {}
             // Older scripts had to assign every call.
-            StatementKind::Assign { target: Target { name, index: None, .. }, value }
-                if let Some(call) = self.call_without_results(value) =>
+            StatementKind::Assign { target: target @ Target { name, .. }, value }
+                if target.is_whole()
+                    && let Some(call) = self.call_without_results(value) =>
             {
                 self.call(call, 0);
                 self.unset(&name.text, &call.function.text, span);
@@ -47,6 +45,7 @@ impl Body<'_, '_> {
             StatementKind::While { condition, body } => self.while_loop(condition, body, span),
             StatementKind::For(header) if header.parallel => self.parfor(header, span),
             StatementKind::For(header) => self.for_loop(header, span),
+            StatementKind::Exit(exit) => self.exit(*exit, span),
         }
     }
 
@@ -59,24 +58,21 @@ impl Body<'_, '_> {
     fn accumulate(&mut self, target: &Target, addend: &Expr, span: Span) {
         let whole = self.read(&target.name);
         let index = self.index(target);
-        let before = match &index {
-            Some((axes, bounds)) => self.emit(Op::Index(*axes), &[&[whole], &bounds[..]].concat(), target.span),
-            None => whole,
-        };
+        let before = self.part(whole, target, index.as_ref());
         let addend = self.expression(addend);
         let sum = self.primitive(Primitive::Binary(BinaryOp::Add), &[before, addend], span);
         self.store(target, index, sum, span);
     }
 
-    fn store(&mut self, target: &Target, index: Option<(Axes, Values)>, mut value: ValueId, span: Span) {
+    fn store(&mut self, target: &Target, index: Option<Index>, mut value: ValueId, span: Span) {
         let name = &target.name;
         if named_constant(&name.text).is_some() {
             let error = error!(Name, "`{}` is a constant and cannot be assigned", name.text);
             return self.report(error.with_help("choose another name"), name.span);
         }
-        if let Some((axes, bounds)) = index {
+        if !target.is_whole() {
             let whole = self.read(name);
-            value = self.emit(Op::Assign(axes), &[&[whole], &bounds[..], &[value]].concat(), span);
+            value = self.with_part(whole, (&target.elements, index.as_ref()), value, span);
         }
         self.set(&name.text, value);
     }

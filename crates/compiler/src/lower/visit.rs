@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferrodml_syntax::ast::{Call, Expr, ExprKind, Name, Selection, Statement, StatementKind, Target};
+use ferrodml_syntax::ast::{Call, Exit, Expr, ExprKind, Name, Selection, Statement, StatementKind, Target};
 
 use super::expressions::named_constant;
 
@@ -20,6 +20,21 @@ pub fn statements<'a>(body: &'a [Statement], visit: &mut impl FnMut(&'a Statemen
             _ => {}
         }
     }
+}
+
+/// The farthest that an exit among these statements leads out of them.
+pub fn farthest_exit(body: &[Statement]) -> Option<Exit> {
+    let of_loop = |body| farthest_exit(body).filter(|&exit| exit == Exit::Return);
+    let exits = body.iter().filter_map(|statement| match &statement.kind {
+        StatementKind::Exit(exit) => Some(*exit),
+        StatementKind::If { branches, otherwise } => {
+            branches.iter().map(|(_, body)| body).chain([otherwise]).filter_map(|body| farthest_exit(body)).max()
+        }
+        StatementKind::While { body, .. } => of_loop(body),
+        StatementKind::For(header) => of_loop(&header.body),
+        _ => None,
+    });
+    exits.max()
 }
 
 /// What a statement itself assigns to.
@@ -59,6 +74,7 @@ pub fn expressions(statement: &Statement) -> Vec<&Expr> {
         StatementKind::If { branches, .. } => found.extend(branches.iter().map(|(condition, _)| condition)),
         StatementKind::While { condition, .. } => found.push(condition),
         StatementKind::For(header) => found.extend([&header.from, &header.to].into_iter().chain(&header.step)),
+        StatementKind::Exit(_) => {}
     }
     found
 }

@@ -1,6 +1,7 @@
 //! Simplifying branches and loops. What is left of one that goes joins the region around it.
 
-use ferrodml_ir::{Node, Op, Range, Region, ValueId};
+use ferrodml_ir::{Node, Op, Region, ValueId};
+use ferrodml_ops::Range;
 use ferrodml_ops::Value;
 use ferrodml_ops::primitive::Primitive;
 

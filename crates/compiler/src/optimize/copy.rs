@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 /// What stands in a copy for each value of the original. A value that it does not know stands for itself.
 #[derive(Default)]
-pub(super) struct Renaming(FxHashMap<ValueId, ValueId>);
+pub(crate) struct Renaming(FxHashMap<ValueId, ValueId>);
 
 impl Renaming {
     pub fn of(&self, value: ValueId) -> ValueId {

@@ -7,7 +7,7 @@ use ferrodml_ops::{Facts, Type, Value};
 
 use crate::analysis::Table;
 
-pub(super) struct Editor {
+pub(crate) struct Editor {
     pub function: Function,
     pub facts: Table,
     /// The nodes so far of the region that is being built.

@@ -5,7 +5,6 @@
 
 use ferrodml_ir::{Node, Op, Region, ValueId};
 use ferrodml_ops::Type;
-use ferrodml_ops::primitive::Primitive;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::copy::Renaming;
@@ -45,7 +44,7 @@ impl OpenGroup<'_> {
         let is_numeric = matches!(node.op, Op::Primitive(_))
             && node.args.iter().all(|&arg| facts[arg].types.may_be(Type::NUMBER | Type::MATRIX));
         let has_matrix = node.args.iter().any(|&arg| facts[arg].types.may_be(Type::MATRIX));
-        let is_extent = matches!(node.op, Op::Primitive(Primitive::Extent(_)));
+        let is_extent = matches!(node.op, Op::Primitive(primitive) if primitive.is_size());
         if is_numeric && (depends || (has_matrix && !is_extent)) {
             if self.members.len() == MOST_MEMBERS {
                 self.close(at);

@@ -78,7 +78,7 @@ impl Hoister<'_, '_> {
             Primitive::Product(transposed) => {
                 !is_compact_product(transposed, &facts[node.args[0]], &facts[node.outs[0]])
             }
-            Primitive::Aggregate(..) | Primitive::Extent(_) => false,
+            Primitive::Aggregate(..) | Primitive::Extent(_) | Primitive::ShapeCode => false,
             _ => node.args.iter().any(|arg| self.unbounded.contains(arg)),
         };
         self.unbounded.extend(is_unbounded.then_some(node.outs[0]));
@@ -98,7 +98,7 @@ impl Hoister<'_, '_> {
             Op::Primitive(_) if self.unbounded.contains(&node.outs[0]) && need == Need::Fused => false,
             Op::Primitive(Primitive::Unary(op)) if op.is_costly() => true,
             Op::Primitive(primitive) if primitive.is_cellwise() => need == Need::Whole,
-            Op::Primitive(Primitive::Extent(_)) => false,
+            Op::Primitive(primitive) if primitive.is_size() => false,
             Op::Primitive(_) | Op::Builtin(..) | Op::Index(_) | Op::Assign(_) => !node.op.is_builtin(Builtin::AsMatrix),
             _ => false,
         };

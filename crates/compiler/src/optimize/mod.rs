@@ -5,9 +5,9 @@
 
 mod branches;
 mod calls;
-mod copy;
+pub(crate) mod copy;
 mod dead_code;
-mod editor;
+pub(crate) mod editor;
 mod group;
 mod hoist;
 mod instances;

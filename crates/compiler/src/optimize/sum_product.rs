@@ -118,6 +118,7 @@ impl Survey<'_, '_> {
                 Op::Primitive(
                     Primitive::Aggregate(Aggregate::Sum | Aggregate::Mean, _)
                     | Primitive::Extent(_)
+                    | Primitive::ShapeCode
                     | Primitive::Product(_),
                 ),
                 _,

@@ -2,7 +2,7 @@
 
 use ferrodml_kernels::aggregate::Over;
 use ferrodml_kernels::{BinaryOp, Shape, cellwise, product};
-use ferrodml_ops::primitive::Primitive;
+use ferrodml_ops::primitive::{Folding, Primitive, ShapeCode};
 use ferrodml_ops::{Facts, Outline};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -155,8 +155,8 @@ impl std::ops::Index<VertexId> for Graph {
 }
 
 impl Graph {
-    /// Nothing if an operator's operands do not fit.
-    pub fn of(inputs: &[Kind], members: &[Member], outputs: &[usize]) -> Option<Self> {
+    /// Nothing if an operator's operands do not fit. `codes` are the values of the inputs that stand for shapes.
+    pub fn of(inputs: &[Kind], codes: &[(usize, ShapeCode)], members: &[Member], outputs: &[usize]) -> Option<Self> {
         let vertices =
             inputs.iter().map(|&kind| Vertex { task: Task::Input, args: Args::new(), kind, origin: 0 }).collect();
         let (mut graph, mut ids) =
@@ -164,11 +164,30 @@ impl Graph {
         for (origin, member) in members.iter().enumerate() {
             graph.origin = origin;
             let args: Args = member.args.iter().map(|&arg| ids[arg]).collect();
-            graph.kind_of(member.primitive, &args)?;
-            ids.push(graph.primitive(member.primitive, &args));
+            ids.push(match member.primitive {
+                Primitive::Broadcast | Primitive::Unbroadcast => graph.spreading(member.primitive, &args, codes)?,
+                primitive => graph.kind_of(primitive, &args).map(|_| graph.primitive(primitive, &args))?,
+            });
         }
         graph.outputs = outputs.iter().map(|&output| ids[output]).collect();
         Some(graph.pruned())
+    }
+
+    /// Adds what a broadcast or its reverse comes to, which mostly is nothing.
+    fn spreading(&mut self, primitive: Primitive, args: &[VertexId], codes: &[(usize, ShapeCode)]) -> Option<VertexId> {
+        let code = |at: usize| match self[args[at]].task {
+            Task::Int(code) => ShapeCode::from_int(code as i64),
+            _ => codes.iter().find(|(input, _)| *input == args[at].0).map(|&(_, code)| code),
+        };
+        let own = ShapeCode(self[args[0]].kind.shape());
+        if primitive == Primitive::Broadcast {
+            let wider = code(1)?.0.filter(|&shape| Some(shape) != own.0);
+            return Some(wider.map_or(args[0], |shape| self.add(Task::Primitive(primitive), args, Kind::dense(shape))));
+        }
+        let Folding { sums, factor } = Folding::new(own, code(1)?, code(2)?);
+        let summed = sums.into_iter().fold(args[0], |terms, sum| self.primitive(sum, &[terms]));
+        let factor = (factor != 1).then(|| self.add(Task::Int(factor), &[], Kind::Scalar));
+        Some(factor.map_or(summed, |factor| self.primitive(Primitive::Binary(BinaryOp::Term), &[summed, factor])))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = VertexId> + use<> {
@@ -187,6 +206,7 @@ impl Graph {
     pub fn primitive(&mut self, primitive: Primitive, args: &[VertexId]) -> VertexId {
         match (primitive, self[args[0]].kind.shape()) {
             (Primitive::Extent(extent), Some(shape)) => self.add(Task::Int(extent.of(shape)), &[], Kind::Scalar),
+            (Primitive::ShapeCode, shape) => self.add(Task::Int(ShapeCode(shape).to_int() as usize), &[], Kind::Scalar),
             _ => self.add(Task::Primitive(primitive), args, self.kind_of(primitive, args).expect("the operands fit")),
         }
     }
@@ -293,6 +313,8 @@ impl Graph {
             Primitive::Aggregate(_, Over::All) | Primitive::Extent(_) => first.shape().map(|_| Kind::Scalar)?,
             Primitive::Aggregate(..) => Kind::dense(primitive.facts(&[&Facts::of_outline(first.outline()?)]).shape()?),
             Primitive::Product([left, right]) => first.transposed_if(left).times(kinds[1].transposed_if(right))?,
+            Primitive::ShapeCode => Kind::Scalar,
+            Primitive::Broadcast | Primitive::Unbroadcast => return None,
             Primitive::Transpose => first.shape().map(|_| first.transposed_if(true))?,
         })
     }
@@ -308,7 +330,8 @@ fn binary_kind(op: BinaryOp, a: Kind, b: Kind) -> Option<Kind> {
     };
     let whole = || [a, b].into_iter().filter(|kind| kind.shape() == Some(shape));
     // Beside a dense matrix, expanding a sparse one adds little to the work, unless its zeros would absorb that.
-    let absorbs = matches!(op, BinaryOp::Multiply | BinaryOp::Divide | BinaryOp::And) && shape.cols > NARROW;
+    let absorbs =
+        matches!(op, BinaryOp::Multiply | BinaryOp::Term | BinaryOp::Divide | BinaryOp::And) && shape.cols > NARROW;
     let is_dense = whole().any(Kind::is_dense) && !absorbs;
     let sparse = whole().filter(|kind| kind.is_sparse() && !is_dense).max_by(|a, b| a.stored().total_cmp(&b.stored()));
     Some(sparse.unwrap_or(Kind::dense(shape)))

@@ -15,12 +15,12 @@ mod steps;
 mod sums;
 mod updates;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use ferrodml_ir::{Axes, Function, Node, Op, Site, ValueId};
 use ferrodml_kernels::{Pool, Share};
-use ferrodml_ops::primitive::Primitive;
+use ferrodml_ops::primitive::{Primitive, ShapeCode};
 use ferrodml_ops::{Facts, Outline, Type, Value};
 use graph::Graph;
 pub use graph::{Kind, Task, VertexId};
@@ -41,6 +41,8 @@ pub struct Group {
     members: Vec<Member>,
     /// Values are numbered with the inputs first, and then the members.
     input_names: Vec<Option<Arc<str>>>,
+    /// The inputs that stand for shapes. A plan relies on their values.
+    code_inputs: Vec<usize>,
     outputs: Vec<usize>,
     /// An output that is next assigned to a part. The target and the bounds then follow the inputs, and the target
     /// follows the outputs.
@@ -73,7 +75,8 @@ struct Tuning {
     fewest_cells: usize,
 }
 
-type Key = (SmallVec<[Kind; 8]>, Option<Safeguard>);
+type Codes = Vec<(usize, ShapeCode)>;
+type Key = (SmallVec<[Kind; 8]>, Codes, Option<Safeguard>);
 
 /// Where a plan came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +115,11 @@ impl Group {
         };
         let input_names = region.params.iter().map(|&param| function.value_name(param).cloned()).collect();
         let written = Arc::new(Plan::as_written(region.params.len(), &members, &outputs));
-        Self { members, input_names, outputs, assigned: None, tuning, written, plans: RwLock::default() }
+        let spreading =
+            members.iter().filter(|own| matches!(own.primitive, Primitive::Broadcast | Primitive::Unbroadcast));
+        let codes = spreading.flat_map(|member| &member.args[1..]).copied();
+        let code_inputs = BTreeSet::from_iter(codes.filter(|&arg| arg < region.params.len())).into_iter().collect();
+        Self { members, input_names, code_inputs, outputs, assigned: None, tuning, written, plans: RwLock::default() }
     }
 
     /// Sets what explanations call the inputs and the members.
@@ -190,14 +197,14 @@ impl Group {
             return written();
         }
         let Some(kinds) = inputs.iter().map(Kind::of).collect() else { return written() };
-        let key: Key = (kinds, safeguard);
+        let key: Key = (kinds, self.codes(|input| Some(&inputs[input])), safeguard);
         if let Some((_, plan)) =
             self.plans.read().unwrap_or_else(PoisonError::into_inner).iter().find(|(own, _)| *own == key)
         {
             return (plan.clone(), Freshness::Known);
         }
         let numbers: Vec<_> = inputs.iter().map(Value::number).collect();
-        let fresh = self.make_plan(&key.0, &numbers, safeguard).map(Arc::new);
+        let fresh = self.make_plan(&key.0, &key.1, &numbers, safeguard).map(Arc::new);
         let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
         let freshness = match fresh {
             None => Freshness::Known,
@@ -210,13 +217,22 @@ impl Group {
         (plan, freshness)
     }
 
+    fn codes<'v>(&self, value: impl Fn(usize) -> Option<&'v Value>) -> Codes {
+        self.code_inputs.iter().filter_map(|&input| Some((input, ShapeCode::read(value(input)?)?))).collect()
+    }
+
     /// The plan that a run is expected to make, if the facts give every shape.
     pub fn expected_plan(&self, inputs: &[&Facts], budget: Option<usize>) -> Option<Arc<Plan>> {
         let kind =
             |facts: &&Facts| facts.outline().map(Kind::Matrix).or(facts.is(Type::NUMBER).then_some(Kind::Scalar));
         let kinds: Vec<_> = inputs.iter().map(kind).collect::<Option<_>>()?;
         let numbers: Vec<_> = inputs.iter().map(|facts| facts.number()).collect();
-        let plan = self.make_plan(&kinds, &numbers, Some(Safeguard::Cheapest));
+        let plan = self.make_plan(
+            &kinds,
+            &self.codes(|input| inputs[input].constant.as_ref()),
+            &numbers,
+            Some(Safeguard::Cheapest),
+        );
         let with_inputs = |peak| {
             kinds.iter().filter_map(|kind| kind.outline()).map(|own| own.bytes()).fold(peak, usize::saturating_add)
         };
@@ -225,8 +241,14 @@ impl Group {
     }
 
     /// Nothing if the work is small, or if an operator is going to fail: as written, it fails in its turn.
-    fn make_plan(&self, inputs: &[Kind], numbers: &[Option<f64>], safeguard: Option<Safeguard>) -> Option<Plan> {
-        let mut graph = Graph::of(inputs, &self.members, &self.outputs)
+    fn make_plan(
+        &self,
+        inputs: &[Kind],
+        codes: &Codes,
+        numbers: &[Option<f64>],
+        safeguard: Option<Safeguard>,
+    ) -> Option<Plan> {
+        let mut graph = Graph::of(inputs, codes, &self.members, &self.outputs)
             .filter(|graph| graph.most_cells() >= self.tuning.fewest_cells)?;
         if let Some(safeguard) = safeguard {
             let reordering = Reordering { safeguard, weighs_safeguard: self.tuning.fewest_cells > 0 };

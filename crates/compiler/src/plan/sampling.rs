@@ -16,7 +16,9 @@ const DENSEST: f64 = 0.25;
 pub(super) fn rewrite(graph: &Graph) -> Graph {
     let over_product = over_product(graph);
     let rewritten = graph.rebuilt(|new, id, ids| {
-        let Task::Primitive(Primitive::Binary(op @ (BinaryOp::Multiply | BinaryOp::Divide))) = graph[id].task else {
+        let Task::Primitive(Primitive::Binary(op @ (BinaryOp::Multiply | BinaryOp::Term | BinaryOp::Divide))) =
+            graph[id].task
+        else {
             return None;
         };
         let (args, shape) = (&graph[id].args, graph[id].kind.shape());
@@ -28,13 +30,15 @@ pub(super) fn rewrite(graph: &Graph) -> Graph {
                 && over_product[other]
                 && graph[other].kind.shape() == shape
         };
-        let side = (0..if op == BinaryOp::Multiply { 2 } else { 1 }).find(scales)?;
+        let side = (0..if op == BinaryOp::Divide { 1 } else { 2 }).find(scales)?;
         let (pattern, entries, bounds) = (ids[args[side]], FxHashMap::default(), FxHashMap::default());
         let mut sampler = Sampler { graph, over_product: &over_product, ids, pattern, entries, bounds };
-        let zero = new.add(Task::Int(0), &[], Kind::Scalar);
-        let operands = [new.bounds(zero), sampler.bounds(new, args[1 - side])];
-        let skipped = new.add(Task::BoundsOf(Primitive::Binary(op)), &operands, Kind::Bounds);
-        new.add(Task::RequireFinite, &[skipped], Kind::Scalar);
+        if op != BinaryOp::Term {
+            let zero = new.add(Task::Int(0), &[], Kind::Scalar);
+            let operands = [new.bounds(zero), sampler.bounds(new, args[1 - side])];
+            let skipped = new.add(Task::BoundsOf(Primitive::Binary(op)), &operands, Kind::Bounds);
+            new.add(Task::RequireFinite, &[skipped], Kind::Scalar);
+        }
         new.fired("sampled-product");
         let entries: Args = args.iter().map(|&arg| sampler.entries(new, arg)).collect();
         let entries = new.primitive(Primitive::Binary(op), &entries);

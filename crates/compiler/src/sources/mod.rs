@@ -12,6 +12,7 @@ use ferrodml_ir::Diagnostic;
 use ferrodml_library::FORM_PREFIXES;
 pub use ferrodml_library::{self as bundled, plain_name};
 use ferrodml_syntax::{FileId, Parsed, Problem, ast};
+pub(crate) use resolve::OWN_GRAD;
 pub use resolve::{CallForm, Definition, Overloads, native_names};
 use rustc_hash::FxHashMap;
 
@@ -221,7 +222,8 @@ impl Sources {
 
     fn import(&mut self, into: usize, import: &ast::Import, origin: Origin) -> Result<(), Error> {
         let path = Path::new(import.directory.as_deref().unwrap_or("")).join(&*import.path);
-        let file = self.locate(&path, origin)?;
+        let beside = Path::new(&self.modules[into].file.name).parent().map(|folder| folder.join(&path));
+        let file = self.locate(&path, beside.filter(|_| origin != Origin::Bundled), origin)?;
         match self.modules[into].imports.insert(import.alias.text.clone(), file) {
             Some(earlier) if earlier != file => {
                 Err(error!(Name, "`{}` already stands for {}", import.alias.text, self.file(earlier).name)
@@ -232,7 +234,7 @@ impl Sources {
     }
 
     /// Finds and parses a sourced file. Its own imports are left pending.
-    fn locate(&mut self, path: &Path, from: Origin) -> Result<FileId, Error> {
+    fn locate(&mut self, path: &Path, beside: Option<PathBuf>, from: Origin) -> Result<FileId, Error> {
         let plain = path.strip_prefix(".").unwrap_or(path);
         let in_library = plain.strip_prefix("scripts").unwrap_or(plain);
         let mut places = vec![path.to_owned(), Path::new("scripts").join(path)];
@@ -245,6 +247,9 @@ impl Sources {
         if let Some(file) = bundled::files().find(|file| Path::new(file.path) == in_library) {
             return Ok(self.load_bundled(file));
         }
+        if let Some(found) = beside.and_then(|place| self.load_file(&place, Origin::User)) {
+            return found;
+        }
         let error = error!(File, "cannot find the module {}", path.display());
         let help = match ferrodml_ops::closest(&in_library.to_string_lossy(), bundled::files().map(|file| file.path)) {
             Some(near) if in_library.starts_with("nn") => {
@@ -253,7 +258,7 @@ impl Sources {
             _ if self.library.is_none() && plain != in_library => {
                 "`--library DIR` names the `scripts` folder of SystemDS".into()
             }
-            _ => "a relative path starts at the working directory, not at the file that sources it".into(),
+            _ => "a relative path starts at the working directory, or else beside the file that sources it".into(),
         };
         Err(error.with_help(help))
     }
@@ -269,6 +274,11 @@ impl Sources {
             let id = self.parse(path.display().to_string(), text, origin).0;
             *self.loaded.entry(identity).or_insert(id)
         }))
+    }
+
+    /// The file that the rules for `grad` count as part of.
+    pub fn file_of_rules(&mut self) -> FileId {
+        self.load_bundled(bundled::file_defining("no_derivative", true).expect("the library has the helpers of rules"))
     }
 
     fn load_bundled(&mut self, file: bundled::File) -> FileId {

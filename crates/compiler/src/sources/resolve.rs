@@ -15,6 +15,9 @@ use crate::lower::visit;
 /// others rely on wrong answers: a rewrite of comparisons with NaN, and the hash order of a named list.
 const ALWAYS_BUNDLED: [&str; 5] = ["dedup", "dmv", "ema", "imputeByMode", "hyperband"];
 
+/// The name of `grad` in a call that the compiler makes up. A script may have a `grad` of its own.
+pub(crate) const OWN_GRAD: &str = "builtin grad";
+
 #[derive(Clone, Debug)]
 pub struct Definition {
     pub file: FileId,
@@ -25,6 +28,33 @@ impl Definition {
     /// Whether `eval` takes a lone list for the arguments, and not for the one argument.
     pub fn spreads_a_list(&self) -> bool {
         !matches!(&self.function.params[..], [only] if only.declared == ast::DeclaredType::List)
+    }
+
+    /// A function with the same parameters, which gives this one's value and its gradient by the first.
+    fn with_gradient(&self) -> Result<Self, Error> {
+        let ast::Function { name, params, header: span, .. } = (*self.function).clone();
+        let first = params.first().ok_or_else(|| error!(Type, "`{}` has no parameter to vary", name.text))?;
+        let named = |text: &str| ast::Name { text: text.into(), span };
+        let variable = |text: &str| ast::Target { name: named(text), elements: Vec::new(), index: None, span };
+        let call = |function: &str, values: Vec<ast::ExprKind>| {
+            let arguments =
+                values.into_iter().map(|kind| ast::Argument { name: None, value: ast::Expr { kind, span } });
+            ast::Call { namespace: None, function: named(function), arguments: arguments.collect(), span }
+        };
+        let read = |param: &ast::Param| ast::ExprKind::Read(variable(&param.name.text));
+        let loss = ast::ExprKind::Call(call(&name.text, params.iter().map(read).collect()).into());
+        // No script can use these names.
+        let results = [("its value", ast::DeclaredType::Double), ("its gradient", first.declared)];
+        let targets = results.map(|(name, _)| variable(name)).into();
+        let kind = ast::StatementKind::AssignMany { targets, call: call(OWN_GRAD, vec![loss, read(first)]) };
+        let function = ast::Function {
+            name: named(&format!("{}{}", builtins::GRADIENT_PREFIX, name.text)),
+            results: results.map(|(name, declared)| ast::Param { declared, name: named(name), default: None }).into(),
+            params,
+            body: vec![ast::Statement { kind, span }],
+            header: span,
+        };
+        Ok(Self { file: self.file, function: function.into() })
     }
 }
 
@@ -111,6 +141,11 @@ impl Sources {
 
     /// The function that `eval` and the like mean by a string.
     pub fn named_at_run_time(&mut self, name: &str) -> Result<Overloads, Error> {
+        if let Some(loss) =
+            name.strip_prefix(builtins::GRADIENT_PREFIX).filter(|rest| !rest.starts_with(builtins::GRADIENT_PREFIX))
+        {
+            return self.named_at_run_time(loss)?.for_first_argument(Type::MATRIX).with_gradient().map(Overloads::from);
+        }
         let (file, plain) = match name.rsplit_once("::") {
             None => (None, name),
             Some((".defaultNS" | ".builtinNS", plain)) => (None, plain),
@@ -134,7 +169,7 @@ impl Sources {
     /// The module that the script sources under this alias, or else the one at this path.
     pub fn module_named(&mut self, name: &str) -> Result<FileId, Error> {
         let first_new = FileId(self.modules.len() as u32);
-        let file = self.imported(Self::MAIN, name).or_else(|_| self.locate(Path::new(name), Origin::User));
+        let file = self.imported(Self::MAIN, name).or_else(|_| self.locate(Path::new(name), None, Origin::User));
         self.follow_imports(first_new);
         file
     }

@@ -152,7 +152,9 @@ impl fmt::Display for Step {
                 Kernel::Aggregate(_) => f.write_str("a statistic by groups"),
                 Kernel::Diagonal(_) => f.write_str("a sum of products"),
                 Kernel::Table(_) => f.write_str("a table"),
-                Kernel::Sort(_) | Kernel::Tall(_) | Kernel::Tree(_) => f.write_str("a step that looks at single rows"),
+                Kernel::Scatter { .. } | Kernel::Sort(_) | Kernel::Tall(_) | Kernel::Tree(_) => {
+                    f.write_str("a step that looks at single rows")
+                }
                 Kernel::Ranks(_) => f.write_str("counts for a quantile"),
             },
             Self::Other(Action::FrameMap(builtin)) => write!(f, "`{}`", builtin.signature.name),

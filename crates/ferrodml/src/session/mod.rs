@@ -208,7 +208,12 @@ fn definitions(text: &str) -> HashSet<String> {
 
 fn assignment(value: Expr, shown: &Shown) -> Statement {
     let span = value.span;
-    let target = |(text, _): &(Arc<str>, _)| Target { name: Name { text: text.clone(), span }, index: None, span };
+    let target = |(text, _): &(Arc<str>, _)| Target {
+        name: Name { text: text.clone(), span },
+        elements: Vec::new(),
+        index: None,
+        span,
+    };
     let kind = match value.kind {
         ExprKind::Call(call) => StatementKind::AssignMany { targets: shown.iter().map(target).collect(), call: *call },
         _ => StatementKind::Assign { target: target(&shown[0]), value },

@@ -11,6 +11,7 @@ mod engine;
 mod federated;
 mod generator;
 mod gpu;
+mod gradients;
 mod hints;
 mod in_place;
 mod interrupts;

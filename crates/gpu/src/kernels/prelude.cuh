@@ -93,4 +93,29 @@ INLINE double logarithm(double a, double b) {
     return is_near && any_power(b, whole) == a ? whole : quotient;
 }
 
+// These two follow `scalar/special.rs`.
+constexpr double PI = 3.141592653589793;
+
+static __device__ __noinline__ double digamma(double x) {
+    double steps = 0.0;
+    if (x <= 0.0) {
+        if (x == floor(x)) return NOT_A_NUMBER;
+        steps = PI / tan(PI * (x - floor(x + 0.5))), x = 1.0 - x;
+    }
+    for (; x < 16.0; x += 1.0) steps += 1.0 / x;
+    const double z = 1.0 / (x * x);
+    return log(x) - 0.5 / x - z * (1.0 / 12 - z * (1.0 / 120 - z * (1.0 / 252 - z * (1.0 / 240 - z / 132)))) - steps;
+}
+
+static __device__ __noinline__ double trigamma(double x) {
+    const bool is_mirrored = x <= 0.0;
+    const double pole = is_mirrored ? PI / sin(PI * (x - floor(x + 0.5))) : 0.0;
+    double steps = 0.0;
+    for (x = is_mirrored ? 1.0 - x : x; x < 16.0; x += 1.0) steps += 1.0 / (x * x);
+    const double z = 1.0 / (x * x);
+    const double series = z * (1.0 / 6 - z * (1.0 / 30 - z * (1.0 / 42 - z * (1.0 / 30 - z * 5 / 66))));
+    const double value = (1.0 + 0.5 / x + series) / x + steps;
+    return is_mirrored ? pole * pole - value : value;
+}
+
 }  // namespace cell

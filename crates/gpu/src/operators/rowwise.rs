@@ -49,6 +49,7 @@ pub fn primitive(primitive: Primitive, args: &[Value]) -> Option<Job> {
         Primitive::Aggregate(Aggregate::IndexMin | Aggregate::IndexMax, _) => return None,
         Primitive::Aggregate(aggregate, over) => program(shape.rows, Vec::new(), fold(aggregate, over, source(0))),
         Primitive::Product(_) | Primitive::Transpose | Primitive::Extent(_) => return None,
+        Primitive::ShapeCode | Primitive::Broadcast | Primitive::Unbroadcast => return None,
     };
     block(&program, args)
 }

@@ -49,17 +49,22 @@ impl Operand<'_> {
     }
 }
 
-/// The shape of `a op b` for two matrices. The right one may be a row, a column or one cell, and a column with a row
-/// gives every pair.
+/// The shape of `a op b` for two matrices. Either may be a row, a column or one cell, and a column with a row gives
+/// every pair. A row with a column is more likely a missing transpose, unless a gradient pairs them.
 pub fn broadcast_shape(op: BinaryOp, a: Shape, b: Shape) -> Result<Shape> {
-    if (b.rows == a.rows || b.rows == 1) && (b.cols == a.cols || b.cols == 1) {
-        return Ok(a);
-    }
-    if a.cols == 1 && b.rows == 1 {
-        return Ok(Shape::new(a.rows, b.cols));
+    let covers =
+        |whole: Shape, part: Shape| [1, whole.rows].contains(&part.rows) && [1, whole.cols].contains(&part.cols);
+    match (a, b) {
+        _ if covers(a, b) => return Ok(a),
+        _ if covers(b, a) => return Ok(b),
+        (Shape { rows, cols: 1 }, Shape { rows: 1, cols }) => return Ok(Shape::new(rows, cols)),
+        (Shape { rows: 1, cols }, Shape { rows, cols: 1 }) if op == BinaryOp::Term => {
+            return Ok(Shape::new(rows, cols));
+        }
+        _ => {}
     }
     let error = error!(Shape, "the shapes of `{}` do not match: {a} on the left and {b} on the right", op.name());
-    Err(advice::on_cellwise(error, op.name(), op == BinaryOp::Multiply, [a.rows, a.cols], [b.rows, b.cols]))
+    Err(advice::on_cellwise(error, op == BinaryOp::Multiply, [a.rows, a.cols], [b.rows, b.cols]))
 }
 
 pub fn unary(pool: &Pool, op: UnaryOp, x: &Matrix) -> Result<Matrix> {
@@ -172,17 +177,21 @@ mod tests {
     #[test]
     fn every_storage_and_broadcast_agrees_with_the_scalar_function() {
         let (pool, rng) = (Pool::for_tests(), &mut fastrand::Rng::with_seed(1));
-        let ops =
-            [Add, Subtract, Multiply, Divide, Power, Remainder, Quotient, Less, Equal, NotEqual, And, Xor, Min, Max];
+        let ops = [
+            Add, Subtract, Multiply, Divide, Power, Remainder, Quotient, Less, Equal, NotEqual, And, Xor, Min, Max,
+            Term,
+        ];
         for round in 0..4000 {
             let (op, shape) = (ops[round % ops.len()], Shape::new(rng.usize(..5), rng.usize(..7)));
             let right = Shape::new(if rng.bool() { 1 } else { shape.rows }, if rng.bool() { 1 } else { shape.cols });
             let (a_sparse, b_sparse) = (rng.bool(), rng.bool());
             let (a, b) = (random(rng, shape, a_sparse), random(rng, right, b_sparse));
+            let (a, b) = if rng.bool() { (a, b) } else { (b, a) };
             let result = binary(&pool, op, Operand::Matrix(&a), Operand::Matrix(&b)).unwrap();
+            assert_eq!(result.shape(), shape);
             for (row, col) in (0..shape.rows).flat_map(|row| (0..shape.cols).map(move |col| (row, col))) {
-                let (wanted, got) =
-                    (op.apply(a.get(row, col), b.get(row % right.rows, col % right.cols)), result.get(row, col));
+                let cell = |operand: &Matrix| operand.get(row % operand.rows(), col % operand.cols());
+                let (wanted, got) = (op.apply(cell(&a), cell(&b)), result.get(row, col));
                 let close = wanted == got || (wanted - got).abs() < 1e-14 || (wanted.is_nan() && got.is_nan());
                 assert!(close, "{op:?} gave {got}, not {wanted}");
             }
@@ -208,8 +217,8 @@ mod tests {
     }
 
     #[test]
-    fn a_vector_on_the_left_is_refused_with_advice() {
-        let error = broadcast_shape(Add, Shape::new(2, 1), Shape::new(2, 3)).unwrap_err();
-        assert!(error.help().unwrap().contains("`matrix(1, 2, 3) * v`"));
+    fn a_row_with_a_column_is_refused_with_advice() {
+        let error = broadcast_shape(Add, Shape::new(1, 3), Shape::new(3, 1)).unwrap_err();
+        assert!(error.help().unwrap().contains("`t()`"));
     }
 }

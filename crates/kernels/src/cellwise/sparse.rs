@@ -31,6 +31,7 @@ fn whole_sparse(operand: Operand<'_>, shape: Shape) -> Option<&Sparse> {
 fn absorbs(op: BinaryOp, other: Operand, with_zero: impl Fn(f64) -> f64) -> bool {
     match other {
         Operand::Scalar(value) => with_zero(value) == 0.0,
+        Operand::Matrix(_) if op == BinaryOp::Term => true,
         Operand::Matrix(matrix) if op == BinaryOp::Multiply => matrix.is_finite(),
         Operand::Matrix(matrix) => {
             let has_unstored = matrix.stored().len() < matrix.shape().cells();

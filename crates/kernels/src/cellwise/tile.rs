@@ -105,6 +105,16 @@ fn binary_loops(op: BinaryOp, a: Tile, b: Tile, width: usize, out: &mut [f64]) {
                 with_cells(op, a, row, out);
             }
         }
+        (Tile::PerRow(column), Tile::Cells(b)) => {
+            for ((out, b), &a) in out.chunks_exact_mut(width).zip(b.chunks_exact(width)).zip(column) {
+                with_left_scalar(op, a, b, out);
+            }
+        }
+        (Tile::PerColumn(row), Tile::Cells(b)) => {
+            for (out, b) in out.chunks_exact_mut(width).zip(b.chunks_exact(width)) {
+                with_cells(op, row, b, out);
+            }
+        }
         (Tile::PerRow(column), Tile::PerColumn(row)) => {
             for (out, &a) in out.chunks_exact_mut(width).zip(column) {
                 with_left_scalar(op, a, row, out);

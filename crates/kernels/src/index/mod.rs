@@ -2,12 +2,14 @@
 
 mod gather;
 mod read;
+mod scatter;
 mod write;
 
 use std::ops::Range;
 
 pub use gather::{gather_cols, gather_rows};
 pub use read::{slice, view};
+pub use scatter::scatter;
 pub(crate) use write::write_strided;
 pub use write::{assign, assign_cell, assign_last_use};
 

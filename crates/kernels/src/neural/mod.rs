@@ -19,4 +19,4 @@ pub use bias::{bias_add, bias_multiply};
 pub use convolution::Convolution;
 pub use geometry::{Axis, Geometry};
 pub use lstm::{Lstm, LstmGradients, LstmStates};
-pub use pooling::{Pooling, pool_backward, pool_forward};
+pub use pooling::{Pooling, mean_at_maxima, pool_backward, pool_forward};

@@ -13,6 +13,8 @@ use crate::{Dense, Matrix, Pool};
 pub enum Pooling {
     /// Ignores the padding. NaN wins, and a window of nothing but padding gives the most negative finite double.
     Max,
+    /// As `Max`, but tied cells share the gradient equally.
+    SharedMax,
     /// Counts the padding as zeros.
     Average,
 }
@@ -23,8 +25,8 @@ pub fn pool_forward(pool: &Pool, pooling: Pooling, geometry: &Geometry, images: 
     write_runs(pool, geometry.output_shape(geometry.channels), step(geometry), |rows, out| {
         let cells = images.row_run(rows);
         match pooling {
-            Pooling::Max if halves(geometry) => max_of_squares(cells, geometry.width.input, out),
-            Pooling::Max => for_windows(geometry, out.len(), |output, window| {
+            Pooling::Max | Pooling::SharedMax if halves(geometry) => max_of_squares(cells, geometry.width.input, out),
+            Pooling::Max | Pooling::SharedMax => for_windows(geometry, out.len(), |output, window| {
                 let runs = window.runs().map(|run| cells[run].iter().copied().fold(f64::NEG_INFINITY, larger));
                 out[output] = runs.reduce(larger).unwrap_or(f64::MIN);
             }),
@@ -36,7 +38,7 @@ pub fn pool_forward(pool: &Pool, pooling: Pooling, geometry: &Geometry, images: 
     })
 }
 
-/// The gradient of the images. That of a maximum goes to the first cell that has it, in row order.
+/// The gradient of the images. That of [`Pooling::Max`] goes to the first cell that has the maximum, in row order.
 pub fn pool_backward(
     pool: &Pool,
     pooling: Pooling,
@@ -49,8 +51,9 @@ pub fn pool_backward(
     let (images, dout, area) = (images.to_dense(pool)?, dout.to_dense(pool)?, geometry.window_plane() as f64);
     write_runs(pool, images.shape(), step(geometry), |rows, out| {
         let (cells, gradients) = (images.row_run(rows.clone()), dout.row_run(rows));
-        if pooling == Pooling::Max && halves(geometry) {
-            route_in_squares(cells, gradients, geometry.width.input, out);
+        if pooling != Pooling::Average && halves(geometry) {
+            let in_squares = if pooling == Pooling::Max { route_in_squares } else { share_in_squares };
+            in_squares(cells, gradients, geometry.width.input, out);
             return Ok(());
         }
         out.fill(0.0);
@@ -60,10 +63,29 @@ pub fn pool_backward(
                     out[winner] += gradients[output];
                 }
             }
+            Pooling::SharedMax => {
+                let (ties, count) = window.maxima(cells);
+                ties.for_each(|position| out[position] += gradients[output] / count);
+            }
             Pooling::Average => {
                 let share = gradients[output] / area;
                 window.runs().for_each(|run| out[run].iter_mut().for_each(|cell| *cell += share));
             }
+        });
+        Ok(())
+    })
+}
+
+/// For each window, the mean of `values` where `images` has its maximum. It is the transpose of the gradient of
+/// [`Pooling::SharedMax`].
+pub fn mean_at_maxima(pool: &Pool, geometry: &Geometry, images: &Matrix, values: &Matrix) -> Result<Dense> {
+    [images, values].iter().try_for_each(|input| geometry.check_input(input.shape()))?;
+    let (images, values) = (images.to_dense(pool)?, values.to_dense(pool)?);
+    write_runs(pool, geometry.output_shape(geometry.channels), step(geometry), |rows, out| {
+        let (cells, values) = (images.row_run(rows.clone()), values.row_run(rows));
+        for_windows(geometry, out.len(), |output, window| {
+            let (ties, count) = window.maxima(cells);
+            out[output] = ties.map(|position| values[position] / count).sum();
         });
         Ok(())
     })
@@ -84,6 +106,13 @@ impl Window {
     fn runs(&self) -> impl Iterator<Item = Range<usize>> {
         let rows = if self.cols.is_empty() { 0..0 } else { self.rows.clone() };
         rows.map(|row| row * self.width + self.cols.start..row * self.width + self.cols.end)
+    }
+
+    /// The cells that have the maximum, and their number. A window with NaN has none.
+    fn maxima(&self, cells: &[f64]) -> (impl Iterator<Item = usize>, f64) {
+        let best = self.runs().flatten().map(|position| cells[position]).fold(f64::NEG_INFINITY, larger);
+        let ties = move || self.runs().flatten().filter(move |&position| cells[position] == best);
+        (ties(), ties().count() as f64)
     }
 
     fn first_maximum(&self, cells: &[f64]) -> Option<usize> {
@@ -144,6 +173,23 @@ vectorized! {
             let (top, bottom) = rows.split_at(width);
             for (out, (&[a, b], &[c, d])) in out.iter_mut().zip(top.as_chunks().0.iter().zip(bottom.as_chunks().0)) {
                 *out = larger(larger(a, c), larger(b, d));
+            }
+        }
+    }
+}
+
+vectorized! {
+    fn share_in_squares(cells: &[f64], gradients: &[f64], width: usize, out: &mut [f64]) {
+        let bands = cells.chunks_exact(2 * width).zip(out.chunks_exact_mut(2 * width));
+        for ((rows, out), gradients) in bands.zip(gradients.chunks_exact(width / 2)) {
+            let ((top, bottom), (top_out, bottom_out)) = (rows.split_at(width), out.split_at_mut(width));
+            let squares = top.as_chunks().0.iter().zip(bottom.as_chunks().0).zip(gradients);
+            let outs = top_out.as_chunks_mut().0.iter_mut().zip(bottom_out.as_chunks_mut().0);
+            for (((&[a, b], &[c, d]), gradient), (top, bottom)) in squares.zip(outs) {
+                let best = larger(larger(a, c), larger(b, d));
+                let if_best = |cell: f64, value: f64| f64::from_bits(value.to_bits() & mask(cell == best));
+                let share = gradient / (if_best(a, 1.0) + if_best(b, 1.0) + if_best(c, 1.0) + if_best(d, 1.0));
+                (*top, *bottom) = ([if_best(a, share), if_best(b, share)], [if_best(c, share), if_best(d, share)]);
             }
         }
     }

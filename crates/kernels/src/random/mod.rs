@@ -2,6 +2,7 @@
 //!
 //! A matrix is cut into tiles with a seed each, so the tiles can be drawn in any order and on any thread.
 
+mod gamma;
 mod generators;
 mod normal;
 mod poisson;
@@ -37,6 +38,13 @@ pub enum Density {
     /// Between 0 and 1, from a counter-based generator.
     CounterUniform,
     CounterNormal,
+    /// With a scale of 1.
+    Gamma {
+        shape: f64,
+    },
+    Beta {
+        shapes: [f64; 2],
+    },
 }
 
 /// All that decides the cells of a random matrix.
@@ -89,7 +97,14 @@ impl Recipe {
         if !(0.0..=1.0).contains(&sparsity) {
             bail!(Value, "the sparsity must be between 0 and 1, but is {sparsity}");
         }
+        let is_shape = |shape: &f64| *shape > 0.0 && shape.is_finite();
         match self.density {
+            Density::Gamma { shape } if !is_shape(&shape) => {
+                bail!(Value, "the shape of a gamma distribution must be finite and above 0, but is {shape:?}")
+            }
+            Density::Beta { shapes: shapes @ [a, b] } if !shapes.iter().all(is_shape) => {
+                bail!(Value, "the shapes of a beta distribution must be finite and above 0, but are {a:?} and {b:?}")
+            }
             Density::Poisson { mean } if !(mean > 0.0 && mean <= poisson::LARGEST_MEAN) => {
                 bail!(Value, "lambda must be above 0 and at most {:e}, but is {mean:?}", poisson::LARGEST_MEAN)
             }

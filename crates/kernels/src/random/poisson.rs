@@ -25,7 +25,7 @@ impl Poisson {
         let is_large = mean >= LEAST_MEAN_FOR_REJECTION;
         let small_mean = if is_large { mean.fract() } else { mean };
         Self {
-            source: Source { reals: Well::new(seed), spare_gauss: None },
+            source: Source::new(seed),
             large: is_large.then(|| Rejection::new(mean.floor())),
             small_mean,
             threshold: (-small_mean).exp(),
@@ -98,13 +98,18 @@ impl Rejection {
     }
 }
 
-struct Source {
-    reals: Well,
+/// Real, normal and exponential values from one stream.
+pub(super) struct Source {
+    pub reals: Well,
     spare_gauss: Option<f64>,
 }
 
 impl Source {
-    fn gauss(&mut self) -> f64 {
+    pub fn new(seed: i64) -> Self {
+        Self { reals: Well::new(seed), spare_gauss: None }
+    }
+
+    pub fn gauss(&mut self) -> f64 {
         self.spare_gauss.take().unwrap_or_else(|| {
             let for_angle = self.reals.real();
             let [first, second] = precise_pair(self.reals.real(), for_angle);

@@ -1,7 +1,7 @@
 //! One tile of a random matrix: its stream of values, and the cells that take them.
 
 use super::generators::{Congruential, philox};
-use super::poisson::Poisson;
+use super::poisson::{Poisson, Source};
 use super::{Density, Recipe, normal};
 use crate::Shape;
 
@@ -73,6 +73,8 @@ impl Tile<'_> {
                 let mut poisson = Box::new(Poisson::new(mean, self.seed));
                 (poisson.draw(), Values::Poisson(poisson))
             }
+            Density::Gamma { shape } => (reals.real(), Values::Gamma(Source::new(self.seed).into(), shape)),
+            Density::Beta { shapes } => (reals.real(), Values::Beta(Source::new(self.seed).into(), shapes)),
             Density::CounterUniform | Density::CounterNormal => {
                 let cells_before = self.top * self.recipe.shape.cols + self.shape().rows * self.left;
                 let is_normal = self.recipe.density == Density::CounterNormal;
@@ -94,6 +96,8 @@ enum Values {
         spare: Option<f64>,
     },
     Poisson(Box<Poisson>),
+    Gamma(Box<Source>, f64),
+    Beta(Box<Source>, [f64; 2]),
     /// `position` runs on from tile to tile, and is a multiple of four at the start of each.
     Counter {
         seed: i64,
@@ -114,6 +118,8 @@ impl Values {
                 first
             }),
             Self::Poisson(poisson) => poisson.draw(),
+            Self::Gamma(source, shape) => source.gamma(*shape),
+            Self::Beta(source, shapes) => source.beta(*shapes),
             Self::Counter { seed, is_normal, position, group } => {
                 if *position % 4 == 0 {
                     *group = philox(*seed, *position as u64 / 4);
@@ -144,7 +150,7 @@ impl Values {
                 }
                 odd_one
             }
-            Self::Poisson(_) | Self::Counter { .. } => cells,
+            Self::Poisson(_) | Self::Gamma(..) | Self::Beta(..) | Self::Counter { .. } => cells,
         };
         rest.fill_with(|| self.draw());
     }

@@ -11,61 +11,74 @@ cellwise! {
     BinaryOp(a, b) with fn(Tile, Tile, usize, &mut [f64]), for<'a> fn(Lane<'a>, Lane<'a>) -> Lane<'a>;
 
     Add { names: ["+"], doc: None, cell: a + b,
-        vector: Cheap(|a, b| a + b), cuda: "a + b" }
+        vector: Cheap(|a, b| a + b), cuda: "a + b", slopes: ["1", "1"] }
     Subtract { names: ["-"], doc: None, cell: a - b,
-        vector: Cheap(|a, b| a - b), cuda: "a - b" }
+        vector: Cheap(|a, b| a - b), cuda: "a - b", slopes: ["1", "-1"] }
     Multiply { names: ["*"], doc: None, cell: a * b,
-        vector: Cheap(|a, b| a * b), cuda: "a * b" }
+        vector: Cheap(|a, b| a * b), cuda: "a * b", slopes: ["b", "a"] }
     Divide { names: ["/"], doc: None, cell: a / b,
-        vector: Cheap(|a, b| a / b), cuda: "a / b" }
+        vector: Cheap(|a, b| a / b), cuda: "a / b", slopes: ["1 / b", "result * (-1 / b)"] }
     Power { names: ["^"], doc: None,
         cell: if b == 2.0 { a * a } else { vector_math::pow_of(a, b) }, vector: Own(tile::power),
-        cuda: "b == 2.0 ? a * a : any_power(a, b)" }
+        cuda: "b == 2.0 ? a * a : any_power(a, b)", slopes: ["term(b, a ^ (b - 1))", "term(result, log(a))"] }
     // It has the sign of the dividend.
     Remainder { names: ["%%"], doc: None,
         cell: Some(divide(a, b).1).filter(|rest| !rest.is_nan()).unwrap_or_else(|| a % b),
-        vector: Costly(None), cuda: "divide(a, b).rest" }
+        vector: Costly(None), cuda: "divide(a, b).rest", slopes: ["1", "-(a %/% b)"] }
     // It truncates toward zero.
     Quotient { names: ["%/%"], doc: None, cell: divide(a, b).0,
-        vector: Costly(None), cuda: "divide(a, b).quotient" }
+        vector: Costly(None), cuda: "divide(a, b).quotient", slopes: [] }
     Less { names: ["<"], doc: None, cell: truth(a < b),
-        vector: Cheap(|a, b| a.is_below(b).truth()), cuda: "truth(a < b)" }
+        vector: Cheap(|a, b| a.is_below(b).truth()), cuda: "truth(a < b)", slopes: [] }
     LessEqual { names: ["<="], doc: None, cell: truth(a <= b),
-        vector: Cheap(|a, b| a.is_at_most(b).truth()), cuda: "truth(a <= b)" }
+        vector: Cheap(|a, b| a.is_at_most(b).truth()), cuda: "truth(a <= b)", slopes: [] }
     Greater { names: [">"], doc: None, cell: truth(a > b),
-        vector: Cheap(|a, b| b.is_below(a).truth()), cuda: "truth(a > b)" }
+        vector: Cheap(|a, b| b.is_below(a).truth()), cuda: "truth(a > b)", slopes: [] }
     GreaterEqual { names: [">="], doc: None, cell: truth(a >= b),
-        vector: Cheap(|a, b| b.is_at_most(a).truth()), cuda: "truth(a >= b)" }
+        vector: Cheap(|a, b| b.is_at_most(a).truth()), cuda: "truth(a >= b)", slopes: [] }
     Equal { names: ["=="], doc: None, cell: truth(a == b),
-        vector: Cheap(|a, b| a.equals(b).truth()), cuda: "truth(a == b)" }
+        vector: Cheap(|a, b| a.equals(b).truth()), cuda: "truth(a == b)", slopes: [] }
     NotEqual { names: ["!="], doc: None, cell: truth(a != b),
-        vector: Cheap(|a, b| a.differs(b).truth()), cuda: "truth(a != b)" }
+        vector: Cheap(|a, b| a.differs(b).truth()), cuda: "truth(a != b)", slopes: [] }
     And { names: ["&"], doc: None,
         cell: truth((a != 0.0) & (b != 0.0)),
-        vector: Cheap(|a, b| (a.is_nonzero() & b.is_nonzero()).truth()), cuda: "truth(a != 0.0 && b != 0.0)" }
+        vector: Cheap(|a, b| (a.is_nonzero() & b.is_nonzero()).truth()), cuda: "truth(a != 0.0 && b != 0.0)",
+        slopes: [] }
     Or { names: ["|"], doc: None,
         cell: truth((a != 0.0) | (b != 0.0)),
-        vector: Cheap(|a, b| (a.is_nonzero() | b.is_nonzero()).truth()), cuda: "truth(a != 0.0 || b != 0.0)" }
+        vector: Cheap(|a, b| (a.is_nonzero() | b.is_nonzero()).truth()), cuda: "truth(a != 0.0 || b != 0.0)",
+        slopes: [] }
     Xor { names: ["xor"], doc: Some("Whether exactly one of two cells is not zero."),
         cell: truth((a != 0.0) != (b != 0.0)),
-        vector: Cheap(|a, b| (a.is_nonzero() ^ b.is_nonzero()).truth()), cuda: "truth((a != 0.0) != (b != 0.0))" }
+        vector: Cheap(|a, b| (a.is_nonzero() ^ b.is_nonzero()).truth()), cuda: "truth((a != 0.0) != (b != 0.0))",
+        slopes: [] }
     Min { names: ["min"], doc: None,
         cell: if (a < b) | a.is_nan() { a } else { b },
-        vector: Cheap(|a, b| (a.is_below(b) | a.is_nan()).choose(a, b)), cuda: "(a < b || is_nan(a)) ? a : b" }
+        vector: Cheap(|a, b| (a.is_below(b) | a.is_nan()).choose(a, b)), cuda: "(a < b || is_nan(a)) ? a : b",
+        slopes: ["(a < b) + 0.5 * (a == b)", "(a > b) + 0.5 * (a == b)"] }
     Max { names: ["max"], doc: None,
         cell: if (a > b) | a.is_nan() { a } else { b },
-        vector: Cheap(|a, b| (b.is_below(a) | a.is_nan()).choose(a, b)), cuda: "(a > b || is_nan(a)) ? a : b" }
-    Log { names: ["log"], doc: None, cell: logarithm(a, b), vector: Calls, cuda: "logarithm(a, b)" }
+        vector: Cheap(|a, b| (b.is_below(a) | a.is_nan()).choose(a, b)), cuda: "(a > b || is_nan(a)) ? a : b",
+        slopes: ["(a > b) + 0.5 * (a == b)", "(a < b) + 0.5 * (a == b)"] }
+    Log { names: ["log"], doc: None, cell: logarithm(a, b), vector: Calls, cuda: "logarithm(a, b)",
+        slopes: ["1 / (a * log(b))", "-result / (b * log(b))"] }
     BitAnd { names: ["bitwAnd"], doc: Some("The bitwise and of cells as 64-bit ints. NaN if no double holds it."),
-        cell: bitwise(a, b, |a, b| a & b), vector: Calls, cuda: "exact_bits(a, b, bits(a) & bits(b))" }
+        cell: bitwise(a, b, |a, b| a & b), vector: Calls, cuda: "exact_bits(a, b, bits(a) & bits(b))", slopes: [] }
     BitOr { names: ["bitwOr"], doc: Some("The bitwise or of cells as 64-bit ints. NaN if no double holds it."),
-        cell: bitwise(a, b, |a, b| a | b), vector: Calls, cuda: "exact_bits(a, b, bits(a) | bits(b))" }
+        cell: bitwise(a, b, |a, b| a | b), vector: Calls, cuda: "exact_bits(a, b, bits(a) | bits(b))", slopes: [] }
     BitXor { names: ["bitwXor"], doc: Some("The bitwise xor of cells as 64-bit ints. NaN if no double holds it."),
-        cell: bitwise(a, b, |a, b| a ^ b), vector: Calls, cuda: "exact_bits(a, b, bits(a) ^ bits(b))" }
+        cell: bitwise(a, b, |a, b| a ^ b), vector: Calls, cuda: "exact_bits(a, b, bits(a) ^ bits(b))", slopes: [] }
     ShiftLeft { names: ["bitwShiftL"], doc: Some("a times 2^b, for a whole a and b from 0 to 63. No bit is dropped."),
-        cell: shifted(a, b, 1.0), vector: Calls, cuda: "shifted(a, b, 1)" }
+        cell: shifted(a, b, 1.0), vector: Calls, cuda: "shifted(a, b, 1)", slopes: [] }
     ShiftRight { names: ["bitwShiftR"], doc: Some("a shifted right by b bits, from 0 to 63, keeping the sign."),
-        cell: shifted(a, b, -1.0), vector: Calls, cuda: "shifted(a, b, -1)" }
+        cell: shifted(a, b, -1.0), vector: Calls, cuda: "shifted(a, b, -1)", slopes: [] }
+    // The sign of a zero is not kept, so it must not decide between pi and -pi.
+    Atan2 { names: ["atan2"], doc: None, cell: (a + 0.0).atan2(b + 0.0),
+        vector: Calls, cuda: "atan2(a + 0.0, b + 0.0)", slopes: ["b / (a ^ 2 + b ^ 2)", "-a / (a ^ 2 + b ^ 2)"] }
+    // As in a matrix product, a zero factor gives zero whatever the other is. Gradients multiply by it.
+    Term { names: ["term"], doc: None, cell: if (a == 0.0) | (b == 0.0) { 0.0 } else { a * b },
+        vector: Cheap(|a, b| (a.is_zero() | b.is_zero()).choose(a.number(0.0), a * b)), cuda: "term(a, b)",
+        slopes: ["b", "a"] }
 }
 
 impl BinaryOp {

@@ -1,13 +1,14 @@
 //! The cell-wise operators. Each is one declaration, from which its vector loop, its CUDA kernel, its short cuts for
-//! sparse matrices, constant folding and its entry in the manual derive.
+//! sparse matrices, constant folding, its gradient and its entry in the manual derive.
 
 /// Declares the operators of one arity. No field has a default, so an operator does not compile without all its forms.
 macro_rules! cellwise {
     ($Op:ident($($operand:ident),+) with $Loop:ty, $Recipe:ty;
-     $($variant:ident { names: $names:expr, doc: $doc:expr, cell: $cell:expr, vector: $vector:expr, cuda: $cuda:literal $(,)? })+) => {
-        cellwise!(@ $Op ($($operand: f64),+) $Loop, $Recipe; $($variant $names, $doc, $cell, $vector, $cuda;)+);
+     $($variant:ident { names: $names:expr, doc: $doc:expr, cell: $cell:expr, vector: $vector:expr, cuda: $cuda:literal,
+       slopes: $slopes:expr $(,)? })+) => {
+        cellwise!(@ $Op ($($operand: f64),+) $Loop, $Recipe; $($variant $names, $doc, $cell, $vector, $cuda, $slopes;)+);
     };
-    (@ $Op:ident ($($operands:tt)+) $Loop:ty, $Recipe:ty; $($variant:ident $names:expr, $doc:expr, $cell:expr, $vector:expr, $cuda:literal;)+) => {
+    (@ $Op:ident ($($operands:tt)+) $Loop:ty, $Recipe:ty; $($variant:ident $names:expr, $doc:expr, $cell:expr, $vector:expr, $cuda:literal, $slopes:expr;)+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         #[repr(u8)]
         pub enum $Op {
@@ -27,7 +28,10 @@ macro_rules! cellwise {
             pub const fn declaration(self) -> &'static super::Cellwise<$Loop, $Recipe> {
                 match self {
                     $(Self::$variant => const {
-                        &super::Cellwise { id: stringify!($variant), names: &$names, doc: $doc, vector: $vector, cuda: $cuda }
+                        &super::Cellwise {
+                            id: stringify!($variant), names: &$names, doc: $doc, vector: $vector, cuda: $cuda,
+                            slopes: &$slopes,
+                        }
                     }),+
                 }
             }
@@ -65,6 +69,7 @@ macro_rules! cellwise {
 }
 
 mod binary;
+mod special;
 mod unary;
 
 pub use binary::BinaryOp;
@@ -80,6 +85,8 @@ pub struct Cellwise<Loop, Recipe> {
     pub vector: Vector<Loop, Recipe>,
     /// An expression of the same operands in CUDA C++. It may call the helpers of the GPU's prelude.
     pub cuda: &'static str,
+    /// Its derivative by each operand, as a formula of the operands and `result`. None if it is constant in pieces.
+    pub slopes: &'static [&'static str],
 }
 
 impl<Loop, Recipe> Cellwise<Loop, Recipe> {

@@ -5,7 +5,7 @@ use ferrodml_kernels::BinaryOp;
 use ferrodml_kernels::UnaryOp;
 use ferrodml_kernels::aggregate::{Aggregate, Over};
 use ferrodml_ops::builtins;
-use ferrodml_ops::primitive::{FUNCTIONS, Form, Primitive};
+use ferrodml_ops::primitive::{FUNCTIONS, Form, INTERNAL, Primitive};
 use ferrodml_ops::{Builtin, Type};
 
 use crate::operator::{Operator, Own};
@@ -68,12 +68,14 @@ pub fn labels_of(operator: &Operator) -> Vec<Option<&'static str>> {
 
 /// Every operator that is no builtin or loop.
 pub fn fixed_operators() -> impl Iterator<Item = Operator> {
-    let called = FUNCTIONS.iter().flat_map(|function| match function.form {
+    let called = FUNCTIONS.iter().chain(INTERNAL).flat_map(|function| match function.form {
         Form::Plain(primitive) => vec![primitive],
         Form::Extreme(aggregate, op) => vec![Primitive::Aggregate(aggregate, Over::All), Primitive::Binary(op)],
         Form::Mean => vec![Primitive::Aggregate(Aggregate::Mean, Over::All)],
         Form::Logarithm => vec![Primitive::Unary(UnaryOp::Log), Primitive::Binary(BinaryOp::Log)],
-        Form::Deviation(_) | Form::Predicate | Form::Exists => Vec::new(),
+        Form::Covariance | Form::Deviation(_) | Form::Predicate | Form::Exists | Form::Is(_) | Form::Gradient => {
+            Vec::new()
+        }
     });
     let products = [[false, false], [true, false], [false, true], [true, true]].map(Primitive::Product);
     let prefixes = [UnaryOp::Negate, UnaryOp::Not].map(Primitive::Unary);
@@ -92,7 +94,12 @@ pub fn fixed_operators() -> impl Iterator<Item = Operator> {
 }
 
 pub fn builtin_named(name: &str) -> Option<Builtin> {
-    HIDDEN.iter().find(|(own, _)| *own == name).map(|&(_, builtin)| builtin).or_else(|| builtins::find(name))
+    HIDDEN
+        .iter()
+        .find(|(own, _)| *own == name)
+        .map(|&(_, builtin)| builtin)
+        .or_else(|| builtins::find(name))
+        .or_else(|| builtins::find_internal(name))
 }
 
 pub fn variable_name(key: Key) -> String {

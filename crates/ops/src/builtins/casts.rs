@@ -3,6 +3,7 @@
 use ferrodml_error::{Result, bail, error};
 use ferrodml_kernels::{Dense, Matrix, Shape};
 
+use crate::derivative::spread_rule;
 use crate::split::Split;
 use crate::{
     Builtin, Call, Declaration, Effects, Facts, List, Param, Results, Signature, Size, Type, Value, convert,
@@ -19,7 +20,8 @@ pub const BUILTINS: &[Declaration] = &[
             X,
             "A scalar as an int. A double is cut toward zero, and must not be NaN or out of range; a boolean \
              gives 0 or 1; a string must spell a number.",
-        ),
+        )
+        .constant(),
         effects: Effects::pure,
         facts: |args| {
             let equals_size = if args[0].is(Type::INT) { args[0].equals_size } else { Size::Unknown };
@@ -33,7 +35,8 @@ pub const BUILTINS: &[Declaration] = &[
             "as.double",
             X,
             "A scalar as a double. A boolean gives 0 or 1; a string must spell a number, `NaN` or `Infinity`.",
-        ),
+        )
+        .deriving(|_| spread_rule("d_x = d_result")),
         effects: Effects::pure,
         facts: |_| one(Facts::of_type(Type::DOUBLE)),
         run: |call| Ok(one(convert::to_double(&call.args[0])?)),
@@ -46,7 +49,8 @@ pub const BUILTINS: &[Declaration] = &[
             "A scalar as a boolean. Every number but 0 is true, and a string must spell `TRUE`, `FALSE`, `T` or `F` \
              in any letter case, or 1 or 0.",
         )
-        .also(&["as.boolean"]),
+        .also(&["as.boolean"])
+        .constant(),
         effects: Effects::pure,
         facts: |_| one(Facts::of_type(Type::BOOL)),
         run: |call| Ok(one(convert::to_bool(&call.args[0])?)),
@@ -59,7 +63,8 @@ pub const BUILTINS: &[Declaration] = &[
             "The one value in a 1 x 1 matrix, a 1 x 1 frame or a list of one scalar. A matrix gives a double; the \
              others keep the value's type.",
         )
-        .also(&["castAsScalar"]),
+        .also(&["castAsScalar"])
+        .deriving(|_| spread_rule("if (is_list(x)) d_x = list(d_result) else d_x = d_result")),
         effects: Effects::pure,
         facts: |args| one(Facts::of_type(if args[0].is(Type::MATRIX) { Type::DOUBLE } else { Type::SCALAR })),
         run: |call| as_scalar(call).map(one),
@@ -73,7 +78,13 @@ pub const BUILTINS: &[Declaration] = &[
              matrix in a list of one.",
         )
         .taking_handles(|args| held_element(&args[0], Type::MATRIX).is_some())
-        .splitting(Split::of_frame),
+        .splitting(Split::of_frame)
+        .deriving(|_| {
+            spread_rule(
+                "if (is_list(x)) d_x = gradient_of_items(x, broadcast(d_result, shape_code(result)))
+                 else d_x = unbroadcast(d_result, shape_code(result), 0)",
+            )
+        }),
         effects: Effects::pure,
         facts: as_matrix_facts,
         run: |call| {

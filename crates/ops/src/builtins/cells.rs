@@ -5,6 +5,7 @@ use ferrodml_kernels::cellwise::Operand;
 use ferrodml_kernels::cumulative::{self, Running};
 use ferrodml_kernels::{BinaryOp, Matrix, Shape, Share, cellwise, select};
 
+use crate::derivative::{Derivative, rule, rule_of_formula, spread_rule};
 use crate::split::{Map, Split};
 use crate::{
     Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one,
@@ -23,7 +24,8 @@ pub const BUILTINS: &[Declaration] = &[
              As in SystemDS, if the shapes are known only at run time, `r` may have a row for each row of `x`, and `x` \
              may then also have the shape of `r`.",
         )
-        .splitting(|call| if call.shape(1)?.rows > 1 { Ok(None) } else { Map::of_call(call, |position| position == 0) }),
+        .splitting(|call| if call.shape(1)?.rows > 1 { Ok(None) } else { Map::of_call(call, |position| position == 0) })
+        .deriving(outer_derivative),
         effects: Effects::pure,
         facts: |args| {
             let result = Facts::matrix(args[0].rows, args[1].cols);
@@ -39,7 +41,13 @@ pub const BUILTINS: &[Declaration] = &[
             "A matrix or frame with `replacement` in each cell that equals `pattern`. Both are scalars. NaN equals NaN.",
         )
         .named_after(1)
-        .splitting(|call| Split::of_frame(call)?.map_or_else(|| Map::of_call(call, |position| position == 0), |own| Ok(Some(own)))),
+        .splitting(|call| Split::of_frame(call)?.map_or_else(|| Map::of_call(call, |position| position == 0), |own| Ok(Some(own))))
+        .deriving(|_| {
+            spread_rule(
+                "if (is.nan(pattern)) hits = is.nan(target) else hits = target == pattern
+                 d_target = term(d_result, !hits); d_replacement = sum(term(d_result, hits))",
+            )
+        }),
         effects: Effects::pure,
         facts: |args| {
             let keeps_zeros = args[1].number().is_some_and(|pattern| pattern != 0.0);
@@ -56,7 +64,8 @@ pub const BUILTINS: &[Declaration] = &[
     Declaration {
         id: Builtin::Cumsum,
         signature: Signature::new("cumsum", MATRIX, "The running sum down each column, compensated for rounding.")
-            .splitting(|call| scan(call, Running::Sum)),
+            .splitting(|call| scan(call, Running::Sum))
+        .deriving(|_| rule("d_X = rev(cumsum(rev(d_result)))")),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| down_columns(call, Running::Sum),
@@ -64,7 +73,8 @@ pub const BUILTINS: &[Declaration] = &[
     Declaration {
         id: Builtin::Cumprod,
         signature: Signature::new("cumprod", MATRIX, "The running product down each column. A cell overflows or vanishes only if its own product does.")
-            .splitting(|call| scan(call, Running::Product)),
+            .splitting(|call| scan(call, Running::Product))
+        .deriving(|_| rule("d_X = term(row_above(result, 1), carried_up(d_result, X))")),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| down_columns(call, Running::Product),
@@ -72,7 +82,8 @@ pub const BUILTINS: &[Declaration] = &[
     Declaration {
         id: Builtin::Cummin,
         signature: Signature::new("cummin", MATRIX, "The running minimum down each column. Below a NaN all is NaN.")
-            .splitting(|call| scan(call, Running::Min)),
+            .splitting(|call| scan(call, Running::Min))
+        .deriving(|_| rule("d_X = gradient_of_running_extreme(X, result, d_result)")),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| down_columns(call, Running::Min),
@@ -80,14 +91,16 @@ pub const BUILTINS: &[Declaration] = &[
     Declaration {
         id: Builtin::Cummax,
         signature: Signature::new("cummax", MATRIX, "The running maximum down each column. Below a NaN all is NaN.")
-            .splitting(|call| scan(call, Running::Max)),
+            .splitting(|call| scan(call, Running::Max))
+        .deriving(|_| rule("d_X = gradient_of_running_extreme(X, result, d_result)")),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| down_columns(call, Running::Max),
     },
     Declaration {
         id: Builtin::Rowcumsum,
-        signature: Signature::new("rowcumsum", MATRIX, "The running sum along each row, compensated for rounding.").splitting(|call| Map::of_call(call, |position| position == 0)),
+        signature: Signature::new("rowcumsum", MATRIX, "The running sum along each row, compensated for rounding.").splitting(|call| Map::of_call(call, |position| position == 0))
+        .deriving(|_| rule("d_X = t(rev(cumsum(rev(t(d_result)))))")),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| Ok(one(cumulative::sums_along_rows(call.pool, call.matrix(0)?)?)),
@@ -98,7 +111,13 @@ pub const BUILTINS: &[Declaration] = &[
             "cumsumprod",
             MATRIX,
             "For a matrix of two columns, the column `z` with `z[1] = X[1, 1]` and `z[i] = X[i, 1] + X[i, 2] * z[i - 1]`.",
-        ),
+        )
+        .deriving(|_| {
+            rule(
+                "carried = carried_up(d_result, X[, 2])
+                 d_X = cbind(carried, term(carried, row_above(result, 0)))",
+            )
+        }),
         effects: Effects::pure,
         facts: |args| one(Facts::matrix(args[0].rows, Size::ONE)),
         run: |call| Ok(one(cumulative::linear_recurrence(call.pool, call.matrix(0)?)?)),
@@ -127,15 +146,29 @@ fn down_columns(call: &Call, running: Running) -> Result<Results> {
     Ok(one(cumulative::down_columns(call.pool, call.matrix(0)?, running)?))
 }
 
+fn outer_derivative(args: &[Facts]) -> Derivative {
+    let is_named = |op: &BinaryOp| args[2].text().is_some_and(|name| outer_name(*op).eq_ignore_ascii_case(name));
+    match BinaryOp::ALL.into_iter().find(is_named).map(BinaryOp::declaration) {
+        None => Derivative::Missing,
+        Some(op) if op.slopes.is_empty() => Derivative::Zero,
+        Some(op) if op.is_symbol() => rule_of_formula(&format!("x {} r", op.names[0]), &["x", "r"]),
+        Some(op) => rule_of_formula(&format!("{}(x, r)", op.names[0]), &["x", "r"]),
+    }
+}
+
+fn outer_name(op: BinaryOp) -> &'static str {
+    match op {
+        BinaryOp::And => "&&",
+        BinaryOp::Or => "||",
+        _ => op.name(),
+    }
+}
+
 fn outer(call: &mut Call) -> Result<Results> {
     use BinaryOp::*;
-    let name = |op: BinaryOp| match op {
-        And => "&&",
-        Or => "||",
-        _ => op.name(),
-    };
     let (pool, left, right) = (call.pool, call.matrix(0)?, call.matrix(1)?);
-    let op = call.choice(2, &BinaryOp::ALL.map(|op| (name(op), op)))?;
+    let public = BinaryOp::ALL.into_iter().filter(|&op| op != Term);
+    let op = call.choice(2, &public.map(|op| (outer_name(op), op)).collect::<Vec<_>>())?;
     let has_same_rows = left.rows() == right.rows() && right.rows() > 1 && right.cols() > 1;
     let cell_by_cell = |left: &Matrix| cellwise::binary(pool, op, Operand::Matrix(left), Operand::Matrix(right));
     Ok(one(match op {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferrodml_error::{Result, bail};
 use ferrodml_kernels::Matrix;
 
-use crate::{Builtin, Call, Declaration, Effects, Facts, List, Param, Results, Signature, Type, Value, one};
+use crate::{Builtin, Call, Declaration, Effects, Facts, List, Param, Range, Results, Signature, Type, Value, one};
 
 const EVAL_PARAMS: &[Param] = &[Param::required("fname"), Param::rest()];
 
@@ -14,17 +14,16 @@ pub const BUILTINS: &[Declaration] = &[
         id: Builtin::Assert,
         signature: Signature::new(
             "assert",
-            &[Param::required("condition")],
-            "Ends the script with an error if the condition is false.",
+            &[Param::required("condition"), Param::optional("message")],
+            "Ends the script with an error if the condition is false. The error has the message.",
         )
         .returning(&[]),
         effects: |_| Effects::STOPS,
         facts: |_| Results::new(),
-        run: |call| {
-            if !call.flag(0)? {
-                bail!(Stopped, "assertion failed");
-            }
-            Ok(Results::new())
+        run: |call| match call.optional(1, Call::text)? {
+            _ if call.flag(0)? => Ok(Results::new()),
+            Some(message) => bail!(Stopped, "assertion failed: {message}"),
+            None => bail!(Stopped, "assertion failed"),
         },
     },
     Declaration {
@@ -71,6 +70,24 @@ pub const BUILTINS: &[Declaration] = &[
         run: |call| Ok(one(call_by_name(call)?)),
     },
 ];
+
+/// The [`Range`] of a `for` that may be left early, and so runs as a `while`.
+pub const INTERNAL: &[Declaration] = &[Declaration {
+    id: Builtin::LoopRange,
+    signature: Signature::new(
+        "loop_range",
+        &[Param::required("from"), Param::required("to"), Param::optional("by")],
+        "",
+    )
+    .returning(&["first", "step", "rounds"])
+    .constant(),
+    effects: Effects::pure,
+    facts: |_| smallvec::smallvec![Facts::of_type(Type::INT); 3],
+    run: |call| {
+        let range = Range::between(&call.args[0], &call.args[1], &call.args[2])?;
+        Ok(Vec::from(Range { rounds: range.rounds.min(i64::MAX as u64), ..range }).into())
+    },
+}];
 
 fn call_by_name(call: &mut Call) -> Result<List> {
     let names = call.rest_names.iter().cloned().chain(std::iter::repeat(None::<Arc<str>>));

@@ -4,6 +4,7 @@ use ferrodml_error::{Result, bail};
 use ferrodml_kernels::distributions::Distribution;
 use ferrodml_kernels::{Dense, parallel};
 
+use crate::derivative::{Derivative, rule};
 use crate::split::Map;
 use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Type, Value, one};
 
@@ -25,10 +26,12 @@ const fn builtin(
     name: &'static str,
     params: &'static [Param],
     run: fn(&mut Call) -> Result<Results>,
+    derivative: fn(&[Facts]) -> Derivative,
     doc: &'static str,
 ) -> Declaration {
     let signature =
         Signature::new(name, params, doc).named_after(1).splitting(|call| Map::of_call(call, |own| own == 0));
+    let signature = signature.deriving(derivative);
     let facts = |args: &[Facts]| match &args[0] {
         target if target.is(Type::MATRIX) => one(target.matrix_of_same_shape()),
         target if target.types.may_be(Type::MATRIX) => one(Facts::of_type(Type::DOUBLE | Type::MATRIX)),
@@ -47,6 +50,7 @@ pub const BUILTINS: &[Declaration] = &[
         "cdf",
         &[TARGET, DIST, MEAN, SD, RATE, optional(DF), optional(DF1), optional(DF2), LOWER_TAIL],
         |call| chance(call, by_name),
+        |args| derivative(args[1].text(), false),
         "The chance of a value up to `target`, or with `lower.tail=FALSE` of one above it. `dist` is `\"normal\"` (with \
          `mean` and `sd`), `\"exp\"` (`rate`), `\"chisq\"` or `\"t\"` (`df`), or `\"f\"` (`df1` and `df2`). All \
          parameters but the mean must be above 0, and degrees of freedom may be fractional. A matrix \
@@ -57,6 +61,7 @@ pub const BUILTINS: &[Declaration] = &[
         "icdf",
         &[TARGET, DIST, MEAN, SD, RATE, optional(DF), optional(DF1), optional(DF2)],
         |call| quantile(call, by_name),
+        |args| derivative(args[1].text(), true),
         "The inverse of `cdf`: the value below which the share `target`, from 0 to 1, of the distribution lies.",
     ),
     builtin(
@@ -64,6 +69,7 @@ pub const BUILTINS: &[Declaration] = &[
         "pnorm",
         &[TARGET, MEAN, SD, LOWER_TAIL],
         |call| chance(call, normal),
+        |_| derivative(Some("normal"), false),
         "`cdf` of the normal distribution.",
     ),
     builtin(
@@ -71,6 +77,7 @@ pub const BUILTINS: &[Declaration] = &[
         "qnorm",
         &[TARGET, MEAN, SD],
         |call| quantile(call, normal),
+        |_| derivative(Some("normal"), true),
         "`icdf` of the normal distribution.",
     ),
     builtin(
@@ -78,6 +85,7 @@ pub const BUILTINS: &[Declaration] = &[
         "pexp",
         &[TARGET, RATE, LOWER_TAIL],
         |call| chance(call, exp),
+        |_| derivative(Some("exp"), false),
         "`cdf` of the exponential distribution.",
     ),
     builtin(
@@ -85,6 +93,7 @@ pub const BUILTINS: &[Declaration] = &[
         "qexp",
         &[TARGET, RATE],
         |call| quantile(call, exp),
+        |_| derivative(Some("exp"), true),
         "`icdf` of the exponential distribution.",
     ),
     builtin(
@@ -92,6 +101,7 @@ pub const BUILTINS: &[Declaration] = &[
         "pchisq",
         &[TARGET, DF, LOWER_TAIL],
         |call| chance(call, chisq),
+        |_| derivative(Some("chisq"), false),
         "`cdf` of the chi-squared distribution.",
     ),
     builtin(
@@ -99,6 +109,7 @@ pub const BUILTINS: &[Declaration] = &[
         "qchisq",
         &[TARGET, DF],
         |call| quantile(call, chisq),
+        |_| derivative(Some("chisq"), true),
         "`icdf` of the chi-squared distribution.",
     ),
     builtin(
@@ -106,18 +117,66 @@ pub const BUILTINS: &[Declaration] = &[
         "pt",
         &[TARGET, DF, LOWER_TAIL],
         |call| chance(call, student),
+        |_| derivative(Some("t"), false),
         "`cdf` of Student's t distribution.",
     ),
-    builtin(Builtin::Qt, "qt", &[TARGET, DF], |call| quantile(call, student), "`icdf` of Student's t distribution."),
+    builtin(
+        Builtin::Qt,
+        "qt",
+        &[TARGET, DF],
+        |call| quantile(call, student),
+        |_| derivative(Some("t"), true),
+        "`icdf` of Student's t distribution.",
+    ),
     builtin(
         Builtin::Pf,
         "pf",
         &[TARGET, DF1, DF2, LOWER_TAIL],
         |call| chance(call, fisher),
+        |_| derivative(Some("f"), false),
         "`cdf` of the F distribution.",
     ),
-    builtin(Builtin::Qf, "qf", &[TARGET, DF1, DF2], |call| quantile(call, fisher), "`icdf` of the F distribution."),
+    builtin(
+        Builtin::Qf,
+        "qf",
+        &[TARGET, DF1, DF2],
+        |call| quantile(call, fisher),
+        |_| derivative(Some("f"), true),
+        "`icdf` of the F distribution.",
+    ),
 ];
+
+/// `shifts` say how far each parameter moves the value `x` that has a given chance.
+fn derivative(family: Option<&str>, is_inverse: bool) -> Derivative {
+    const REFUSED: &str = "no_derivative('a distribution by its degrees of freedom')";
+    let (density, shifts): (_, &[_]) = match family.map(str::to_lowercase).as_deref() {
+        Some("normal") => {
+            ("exp(-((x - mean) / sd) ^ 2 / 2) / (sd * sqrt(2 * pi))", &[("mean", "1"), ("sd", "(x - mean) / sd")])
+        }
+        Some("exp") => ("term(x >= 0, rate * exp(-rate * x))", &[("rate", "-x / rate")]),
+        Some("chisq") => {
+            ("term(x > 0, exp((df / 2 - 1) * log(x / 2) - x / 2 - lgamma(df / 2)) / 2)", &[("df", REFUSED)])
+        }
+        Some("t") => (
+            "exp(lgamma((df + 1) / 2) - lgamma(df / 2) - (df + 1) / 2 * log1p(x ^ 2 / df)) / sqrt(df * pi)",
+            &[("df", REFUSED)],
+        ),
+        Some("f") => (
+            "term(x > 0, exp(lgamma((df1 + df2) / 2) - lgamma(df1 / 2) - lgamma(df2 / 2) + df1 / 2 * log(x * df1 / df2)
+                 - (df1 + df2) / 2 * log1p(x * df1 / df2)) / x)",
+            &[("df1", REFUSED), ("df2", REFUSED)],
+        ),
+        _ => return Derivative::Missing,
+    };
+    let start = match is_inverse {
+        true => format!("x = result; d_target = term(d_result, 1 / ({density})); by_shift = d_result\n"),
+        false => format!(
+            "x = target; d_target = term(d_result, ifelse(lower.tail, 1, -1) * {density}); by_shift = -d_target\n"
+        ),
+    };
+    let of_params = shifts.iter().map(|(param, shift)| format!("d_{param} = sum(as_cells(term(by_shift, {shift})))\n"));
+    rule(start + &of_params.collect::<String>())
+}
 
 fn chance(call: &Call, read: Reader) -> Result<Results> {
     let (distribution, is_lower) = (read(call, 1)?, call.flag(call.args.len() - 1)?);

@@ -5,6 +5,7 @@ use ferrodml_kernels::Pool;
 use ferrodml_kernels::fft::{self, Direction, Signal, Spectrum};
 use smallvec::smallvec;
 
+use crate::derivative::{Derivative, rule};
 use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Value};
 
 const REAL: &[Param] = &[Param::required("X")];
@@ -20,7 +21,8 @@ pub const BUILTINS: &[Declaration] = &[
             "The two-dimensional Fourier transform of a real matrix, unscaled, as its real and its imaginary part. \
              Both sides must be powers of two.",
         )
-        .returning(PARTS),
+        .returning(PARTS)
+        .deriving(|_| rule("[back, rest] = ifft(d_re, d_im); d_X = back * length(X)")),
         effects: Effects::pure,
         facts: same_shapes,
         run: |call| transform(call, fft::two_dimensional, Direction::Forward),
@@ -32,7 +34,8 @@ pub const BUILTINS: &[Declaration] = &[
             COMPLEX,
             "The inverse of `fft`, which divides by the number of cells. `im` is zero if left out.",
         )
-        .returning(PARTS),
+        .returning(PARTS)
+        .deriving(|_| of_inverse("fft", "length")),
         effects: Effects::pure,
         facts: same_shapes,
         run: |call| transform(call, fft::two_dimensional, Direction::Inverse),
@@ -44,7 +47,8 @@ pub const BUILTINS: &[Declaration] = &[
             REAL,
             "The Fourier transform of each row, unscaled. The number of columns must be a power of two.",
         )
-        .returning(PARTS),
+        .returning(PARTS)
+        .deriving(|_| rule("[back, rest] = ifft_linearized(d_re, d_im); d_X = back * ncol(X)")),
         effects: Effects::pure,
         facts: same_shapes,
         run: |call| transform(call, fft::of_rows, Direction::Forward),
@@ -56,7 +60,8 @@ pub const BUILTINS: &[Declaration] = &[
             COMPLEX,
             "The inverse of `fft_linearized`, which divides by the number of columns. `im` is zero if left out.",
         )
-        .returning(PARTS),
+        .returning(PARTS)
+        .deriving(|_| of_inverse("fft_linearized", "ncol")),
         effects: Effects::pure,
         facts: same_shapes,
         run: |call| transform(call, fft::of_rows, Direction::Inverse),
@@ -76,6 +81,13 @@ pub const BUILTINS: &[Declaration] = &[
         run: short_time,
     },
 ];
+
+/// The parameters and the results have the same names, so the rule reads both gradients before it assigns any.
+fn of_inverse(forward: &str, count: &str) -> Derivative {
+    rule(format!(
+        "[a, b] = {forward}(d_re); [c, d] = {forward}(d_im); d_re = (a - d) / {count}(a); d_im = (b + c) / {count}(a)"
+    ))
+}
 
 fn same_shapes(args: &[Facts]) -> Results<Facts> {
     smallvec![args[0].matrix_of_same_shape(); 2]

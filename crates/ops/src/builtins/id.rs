@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::{HIDDEN, TOPICS};
+use super::{HIDDEN, INTERNAL, TOPICS};
 use crate::Declaration;
 
 /// A function that is written in Rust. Code names it by this, and only scripts and stored traces by its text.
@@ -11,7 +11,7 @@ use crate::Declaration;
 pub enum Builtin {
     AsInteger, AsDouble, AsLogical, AsScalar, AsMatrix,
     Outer, Replace, Cumsum, Cumprod, Cummin, Cummax, Rowcumsum, Cumsumprod,
-    Assert, Time, Eval, EvalList,
+    Assert, Time, Eval, EvalList, LoopRange,
     Cdf, Icdf, Pnorm, Qnorm, Pexp, Qexp, Pchisq, Qchisq, Pt, Qt, Pf, Qf,
     Einsum,
     Read, Write,
@@ -22,11 +22,14 @@ pub enum Builtin {
     Table, Aggregate, Unique, CountDistinct, RowCountDistinct, ColCountDistinct, CountDistinctApprox,
     RowCountDistinctApprox, ColCountDistinctApprox, RowClassMeet,
     Solve, Inv, Det, Cholesky, Lu, Qr, Eigen, Svd, SqrtMatrixJava,
-    List, AsList, Remove,
+    List, AsList, Remove, ListElement, WithListElement,
+    Which, Selection, Mask, Gather, Scatter,
+    StopGradient, Item, WithItem, ItemPosition, AddGradients, GradientLike, ValueAndGradient,
+    Substr, Nchar, Toupper, Tolower, Trimws, Paste, Grepl, Gsub,
     Matrix, Seq, Diag, LowerTri, UpperTri,
     NearestNeighbors, NeighborsWithin,
     Conv2d, Conv2dBackwardFilter, Conv2dBackwardData, MaxPool, AvgPool, MaxPoolBackward, AvgPoolBackward, BiasAdd,
-    BiasMultiply, BatchNorm2d, BatchNorm2dBackward, Lstm, LstmBackward,
+    BiasMultiply, BatchNorm2d, BatchNorm2dBackward, Lstm, LstmBackward, ShareAmongMaxima, MeanAtMaxima,
     Paramserv, ShuffleRows,
     Print, ToString, Stop, Warning,
     ProductDiagonal,
@@ -65,6 +68,13 @@ const fn nth(mut position: usize) -> Option<&'static Declaration> {
             return Some(&declarations[position]);
         }
         (position, topics) = (position - declarations.len(), later);
+    }
+    let mut internal = INTERNAL;
+    while let [declarations, later @ ..] = internal {
+        if position < declarations.len() {
+            return Some(&declarations[position]);
+        }
+        (position, internal) = (position - declarations.len(), later);
     }
     if position < HIDDEN.len() { Some(&HIDDEN[position]) } else { None }
 }

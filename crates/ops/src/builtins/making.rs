@@ -5,6 +5,7 @@ use ferrodml_kernels::number_text::parse_double;
 use ferrodml_kernels::reshape::{self, Sequence, Triangle};
 use ferrodml_kernels::{Dense, Pool, Shape};
 
+use crate::derivative::{rule, spread_rule};
 use crate::split::{Move, Split};
 use crate::{Builtin, Call, Declaration, Effects, Facts, Maker, Param, Results, Signature, Size, Type, Value, one};
 
@@ -23,7 +24,16 @@ pub const BUILTINS: &[Declaration] = &[
              time, such as a cell of a frame, fills every cell.",
         )
         .named_after(4)
-        .splitting(split_matrix),
+        .splitting(split_matrix)
+        .deriving(|_| {
+            spread_rule(
+                "code = shape_code(result)
+                 if (is_matrix(data)) d_data = matrix(broadcast(d_result, code), nrow(data), ncol(data), byrow)
+                 else if (is_list(data))
+                 d_data = gradient_of_items(data, matrix(broadcast(d_result, code), length(data), 1, byrow))
+                 else d_data = unbroadcast(d_result, code, 0)",
+            )
+        }),
         effects: Effects::pure,
         facts: |args| one(matrix_facts(&args[0], Facts::matrix(args[1].as_size(), args[2].as_size()))),
         run: |call| make_matrix(call).map(one),
@@ -35,7 +45,13 @@ pub const BUILTINS: &[Declaration] = &[
             &[Param::required("from"), Param::required("to"), Param::optional("by")],
             "The column of numbers from `from` in steps of `by` that are not past `to`. If `by` is left out or is 1, \
              it counts down when `from` is greater, so `seq(1, 0)` has two rows. Any other step must lead to `to`.",
-        ),
+        )
+        .deriving(|_| {
+            rule(
+                "d_from = sum(d_result); steps = seq(1, nrow(result)) - 1
+                 d_by = sum(d_result * steps)",
+            )
+        }),
         effects: Effects::pure,
         facts: |args| one(Facts::matrix(sequence_length(args).into(), Size::ONE)),
         run: |call| {
@@ -49,7 +65,8 @@ pub const BUILTINS: &[Declaration] = &[
             "diag",
             &[Param::required("X")],
             "For a column, the square matrix that has it as its diagonal; for a square matrix, its diagonal as a column.",
-        ),
+        )
+        .deriving(|_| rule("d_X = diag(d_result)")),
         effects: Effects::pure,
         facts: |args| one(diagonal_facts(&args[0])),
         run: |call| match call.matrix(0)? {
@@ -70,7 +87,8 @@ pub const BUILTINS: &[Declaration] = &[
             "A matrix of the target's shape with ones below the diagonal and zeros elsewhere. `diag=TRUE` includes the \
              diagonal, and `values=TRUE` gives the target's cells in place of ones.",
         )
-        .named_after(1),
+        .named_after(1)
+        .deriving(|_| rule("d_target = term(lower.tri(d_result, diag=diag, values=TRUE), values != 0)")),
         effects: Effects::pure,
         facts: triangle_facts,
         run: |call| triangle(call, false),
@@ -78,7 +96,8 @@ pub const BUILTINS: &[Declaration] = &[
     Declaration {
         id: Builtin::UpperTri,
         signature: Signature::new("upper.tri", TRIANGLE_PARAMS, "As `lower.tri`, for the cells above the diagonal.")
-            .named_after(1),
+            .named_after(1)
+        .deriving(|_| rule("d_target = term(upper.tri(d_result, diag=diag, values=TRUE), values != 0)")),
         effects: Effects::pure,
         facts: triangle_facts,
         run: |call| triangle(call, true),

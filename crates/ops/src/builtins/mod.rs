@@ -9,6 +9,8 @@ mod federated;
 mod files;
 mod fourier;
 mod frames;
+mod gathers;
+mod gradients;
 mod grouping;
 mod id;
 mod linear_algebra;
@@ -25,11 +27,14 @@ mod selecting;
 mod sorting;
 mod statistics;
 mod storage;
+mod strings;
 mod tall;
 mod tensors;
 mod transforms;
 mod trees;
 
+pub(crate) use gathers::scatter_in;
+pub use gradients::GRADIENT_PREFIX;
 pub use grouping::{AggregateStep, TableCall, TableStep};
 pub use id::Builtin;
 pub use neural::windows;
@@ -50,16 +55,19 @@ pub const TOPICS: &[(&str, &[Declaration])] = &[
     ("Statistics", statistics::BUILTINS),
     ("Grouping and counting", grouping::BUILTINS),
     ("Sorting and selecting", selecting::BUILTINS),
+    ("Sorting and selecting", gathers::BUILTINS),
     ("Linear algebra", linear_algebra::BUILTINS),
     ("Linear algebra", einsum::BUILTINS),
     ("Fourier transforms", fourier::BUILTINS),
     ("Distributions", distributions::BUILTINS),
+    ("Gradients", gradients::BUILTINS),
     ("Neural networks", neural::BUILTINS),
     ("Neural networks", parameter_server::BUILTINS),
     ("Neighbour search", neighbors::BUILTINS),
     ("Decision trees", trees::BUILTINS),
     ("Casts", casts::BUILTINS),
     ("Lists", lists::BUILTINS),
+    ("Text", strings::BUILTINS),
     ("Frames", frames::BUILTINS),
     ("Feature transformation", transforms::BUILTINS),
     ("Files", files::BUILTINS),
@@ -69,6 +77,10 @@ pub const TOPICS: &[(&str, &[Declaration])] = &[
     ("Storage", storage::BUILTINS),
     ("Tensors", tensors::BUILTINS),
 ];
+
+/// The compiler, the library and the rules for `grad` call these, and traces have their names.
+const INTERNAL: &[&[Declaration]] =
+    &[control::INTERNAL, gathers::INTERNAL, gradients::INTERNAL, lists::INTERNAL, neural::INTERNAL];
 
 /// Only the compiler and other builtins call these.
 const HIDDEN: &[Declaration] = &[product_diagonal::DECLARATION, parameter_server::SHUFFLE_ROWS];
@@ -86,4 +98,9 @@ pub fn all() -> impl Iterator<Item = &'static Declaration> {
 /// The builtin that a script or a trace means by `name`.
 pub fn find(name: &str) -> Option<Builtin> {
     all().find(|builtin| builtin.signature.answers_to(name)).map(|builtin| builtin.id)
+}
+
+/// One that only the library or a trace may name.
+pub fn find_internal(name: &str) -> Option<Builtin> {
+    INTERNAL.iter().copied().flatten().find(|builtin| builtin.signature.name == name).map(|builtin| builtin.id)
 }

@@ -21,6 +21,8 @@ const PDF: usize = 5;
 const LAMBDA: usize = 6;
 const SEED: usize = 7;
 const DIMS: usize = 8;
+const SHAPE: usize = 9;
+const SHAPE2: usize = 10;
 
 pub const BUILTINS: &[Declaration] = &[
     Declaration {
@@ -37,15 +39,19 @@ pub const BUILTINS: &[Declaration] = &[
                 Param::int("lambda", 1),
                 Param::int("seed", NO_SEED),
                 Param::optional("dims"),
+                Param::int("shape", 1),
+                Param::int("shape2", 1),
             ],
             "A random matrix. `pdf` is `\"uniform\"` (from `min` to `max`), `\"normal\"` (standard), `\"poisson\"` \
-             (with mean `lambda`), or the counter-based `\"cb_uniform\"` (from 0 to 1) or `\"cb_normal\"`. Each cell \
+             (with mean `lambda`), `\"gamma\"` (with `shape`, and a scale of 1), `\"beta\"` (with `shape` and `shape2`), \
+             or the counter-based `\"cb_uniform\"` (from 0 to 1) or `\"cb_normal\"`. Each cell \
              takes a value with the chance `sparsity`, and is otherwise 0. A seed gives the same matrix as in \
              SystemDS, on any number of threads; with the seed -1, every call draws afresh. `dims` in place of `rows` \
              and `cols` makes a tensor.",
         )
         .also(&["Rand"])
-        .named_after(0),
+        .named_after(0)
+        .constant(),
         effects: |args| effects_of_seed(&args[SEED]),
         facts: rand_facts,
         run: rand,
@@ -64,7 +70,8 @@ pub const BUILTINS: &[Declaration] = &[
              the last of three arguments is the seed. A seed gives the same sample as in SystemDS; with none or -1, \
              every call draws afresh.",
         )
-        .named_after(usize::MAX),
+        .named_after(usize::MAX)
+        .constant(),
         effects: |args| match args {
             [_, _, third, seed] if !seed.is_given() && third.is(Type::INT | Type::DOUBLE) => effects_of_seed(third),
             _ => effects_of_seed(&args[3]),
@@ -103,6 +110,8 @@ fn rand(call: &mut Call) -> Result<Results> {
         ("uniform", Density::Uniform { min: call.number(MIN)?, max: call.number(MAX)? }),
         ("normal", Density::Normal),
         ("poisson", Density::Poisson { mean: call.number(LAMBDA)? }),
+        ("gamma", Density::Gamma { shape: call.number(SHAPE)? }),
+        ("beta", Density::Beta { shapes: [call.number(SHAPE)?, call.number(SHAPE2)?] }),
         ("cb_uniform", Density::CounterUniform),
         ("cb_normal", Density::CounterNormal),
     ];
@@ -125,12 +134,15 @@ fn rand(call: &mut Call) -> Result<Results> {
 
 /// SystemDS's own scripts pass these, so they are no error.
 fn warn_of_idle_parameters(call: &Call, density: Density) -> Result<()> {
-    let idle: &[_] = match density {
-        Density::Uniform { .. } => &[LAMBDA],
-        Density::Poisson { .. } => &[MIN, MAX],
-        Density::Normal | Density::CounterUniform | Density::CounterNormal => &[MIN, MAX, LAMBDA],
+    let used: &[_] = match density {
+        Density::Uniform { .. } => &[MIN, MAX],
+        Density::Poisson { .. } => &[LAMBDA],
+        Density::Gamma { .. } => &[SHAPE],
+        Density::Beta { .. } => &[SHAPE, SHAPE2],
+        Density::Normal | Density::CounterUniform | Density::CounterNormal => &[],
     };
-    if let Some(&position) = idle.iter().find(|&&position| !call.is_default(position)) {
+    let is_idle = |position: &usize| !used.contains(position) && !call.is_default(*position);
+    if let Some(position) = [MIN, MAX, LAMBDA, SHAPE, SHAPE2].into_iter().find(is_idle) {
         call.host.warn(&format!("{} has no effect with `pdf={:?}`", call.label(position), call.text(PDF)?));
     }
     Ok(())

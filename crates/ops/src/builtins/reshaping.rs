@@ -6,6 +6,7 @@ use ferrodml_error::{Result, bail, error};
 use ferrodml_frames::{Column, Frame};
 use ferrodml_kernels::{Matrix, Shape, reshape};
 
+use crate::derivative::{Derivative, rule, spread_rule};
 use crate::indexing::Axis;
 use crate::split::{Map, Move, Parts, Split, Steps, map_shown_frame, spread};
 use crate::{
@@ -23,7 +24,8 @@ pub const BUILTINS: &[Declaration] = &[
             &[Param::required("X")],
             "The rows in reverse order. A row vector is unchanged.",
         )
-        .splitting(|call| Ok((call.shape(0)?.cells() > 0).then_some(Split::Move(Move::Reverse)))),
+        .splitting(|call| Ok((call.shape(0)?.cells() > 0).then_some(Split::Move(Move::Reverse))))
+        .deriving(|_| rule("d_X = rev(d_result)")),
         effects: Effects::pure,
         facts: |args| one(rearranged(&args[0])),
         run: |call| Ok(one(reshape::reverse_rows(call.pool, call.matrix(0)?)?)),
@@ -38,7 +40,8 @@ pub const BUILTINS: &[Declaration] = &[
         .splitting(|call| {
             let survey = Split::Survey { builtin: call.builtin, steps: roll_in_parts, result_bytes: call.args[0].bytes() };
             Ok((call.shape(0)?.cells() > 0).then_some(survey))
-        }),
+        })
+        .deriving(|_| rule("d_X = roll(d_result, -shift)")),
         effects: Effects::pure,
         facts: |args| one(rearranged(&args[0])),
         run: |call| Ok(one(reshape::roll_rows(call.pool, call.matrix(0)?, call.int(1)?)?)),
@@ -51,7 +54,8 @@ pub const BUILTINS: &[Declaration] = &[
             "Matrices side by side, or frames. All must have equally many rows. They may also come in one list.",
         )
         .taking_handles(adds_to_list)
-        .splitting(split_columns),
+        .splitting(split_columns)
+        .deriving(|args| joined_derivative(args.len(), Axis::Cols)),
         effects: Effects::pure,
         facts: |args| one(joined_facts(args, Axis::Cols)),
         run: |call| join(call, Axis::Cols).map(one),
@@ -64,7 +68,8 @@ pub const BUILTINS: &[Declaration] = &[
             "Matrices one below another, or frames. All must have equally many columns. They may also come in one list.",
         )
         .taking_handles(adds_to_list)
-        .splitting(split_rows),
+        .splitting(split_rows)
+        .deriving(|args| joined_derivative(args.len(), Axis::Rows)),
         effects: Effects::pure,
         facts: |args| one(joined_facts(args, Axis::Rows)),
         run: |call| join(call, Axis::Rows).map(one),
@@ -79,7 +84,8 @@ pub const BUILTINS: &[Declaration] = &[
              added to a named list must have a name, and an unnamed list, `list()` included, stays unnamed.",
         )
         .taking_handles(adds_to_list)
-        .splitting(split_columns),
+        .splitting(split_columns)
+        .deriving(|args| joined_derivative(args.len(), Axis::Cols)),
         effects: Effects::pure,
         facts: |args| one(joined_facts(args, Axis::Cols)),
         run: |call| join(call, Axis::Cols).map(one),
@@ -236,6 +242,32 @@ fn join_lines(call: &Call) -> Result<Value> {
     let lines = (0..call.args.len()).map(line).collect::<Result<Vec<_>>>()?;
     let parts: Vec<_> = lines.iter().flat_map(|line| ["\n", line]).skip(1).collect();
     Ok(text::joined(call.pool, &parts)?.into())
+}
+
+/// Each part gets its lines of the gradient, or in a list its item.
+fn joined_derivative(count: usize, axis: Axis) -> Derivative {
+    let (size, lines) = if axis == Axis::Rows { ("nrow", "rows_after") } else { ("ncol", "columns_after") };
+    let whole = "broadcast(d_result, shape_code(result))";
+    if count == 1 {
+        return spread_rule(format!(
+            "whole = {whole}; d_X = 0.0; before = 0
+             for (i in 1:length(X)) {{
+               part = item(X, i); d_X = with_item(d_X, i, {lines}(whole, before, {size}(part))); before += {size}(part)
+             }}"
+        ));
+    }
+    let (mut of_list, mut of_matrices) = (String::new(), String::new());
+    for part in (1..count).map(|number| format!("x{number}")) {
+        of_list += &format!(
+            "last += 1; d_{part} = item(d_X, last); d_X = with_item(d_X, last, 0.0)
+             if (is_list({part})) {{ if (length({part}) == 1) d_{part} = list(d_{part}) }}\n"
+        );
+        of_matrices += &format!("d_{part} = {lines}(whole, before, {size}({part})); before += {size}({part})\n");
+    }
+    spread_rule(format!(
+        "if (is_list(X)) {{ d_X = d_result; last = length(X); {of_list} }}
+         else {{ whole = {whole}; before = {size}(X); d_X = {lines}(whole, 0, before); {of_matrices} }}"
+    ))
 }
 
 fn joined_facts(args: &[Facts], axis: Axis) -> Facts {

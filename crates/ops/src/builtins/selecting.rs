@@ -9,6 +9,7 @@ use smallvec::smallvec;
 use super::cells::table_types;
 use super::reshaping::rearranged;
 use super::sorting;
+use crate::derivative::{rule, rule_but_for, spread_rule};
 use crate::indexing::Axis;
 use crate::split::{Kernel, Map, Parts, Split, Yield};
 use crate::{
@@ -35,6 +36,15 @@ pub const BUILTINS: &[Declaration] = &[
             let survey =
                 Split::Survey { builtin: call.builtin, steps: order_in_parts, result_bytes: call.args[0].bytes() };
             Ok((call.shape(0)?.cells() > 0).then_some(survey))
+        })
+        .deriving(|_| {
+            spread_rule(
+                "if (index.return) d_target = 0.0
+                 else {
+                 places = order(target, by=by, decreasing=decreasing, index.return=TRUE)
+                 d_target = t(selection(places, nrow(target))) %*% broadcast(d_result, shape_code(result))
+                 }",
+            )
         }),
         effects: Effects::pure,
         facts: |args| {
@@ -76,7 +86,8 @@ pub const BUILTINS: &[Declaration] = &[
             "Three columns with the row number, the column number and the value of each cell that is not zero, row by \
              row. It turns an adjacency matrix into a list of edges, and `table` turns that back.",
         )
-        .returning(&["rows", "cols", "values"]),
+        .returning(&["rows", "cols", "values"])
+        .deriving(|_| rule_but_for(&[0, 1], "d_X = table(rows, cols, d_values, nrow(X), ncol(X))")),
         effects: Effects::pure,
         facts: |_| smallvec![Facts::matrix(Size::Unknown, Size::ONE); 3],
         run: |call| Ok(select::nonzero_cells(call.pool, call.matrix(0)?)?.into_iter().map(Value::from).collect()),
@@ -96,7 +107,17 @@ pub const BUILTINS: &[Declaration] = &[
              of zeros, or has no line with `empty.return=FALSE`.",
         )
         .named_after(1)
-        .splitting(split_remove_empty),
+        .splitting(split_remove_empty)
+        .deriving(|_| {
+            rule(
+                "by_rows = tolower(margin) == 'rows'
+                 if (exists(select)) kept = select
+                 else if (by_rows) kept = rowSums(target != 0) else kept = colSums(target != 0)
+                 picked = selection(which(kept != 0), length(kept))
+                 if (by_rows) d_target = t(picked) %*% rows_after(d_result, 0, nrow(picked))
+                 else d_target = columns_after(d_result, 0, nrow(picked)) %*% picked",
+            )
+        }),
         effects: Effects::pure,
         facts: |args| {
             let (rows, cols) = match args[1].text() {

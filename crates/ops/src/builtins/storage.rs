@@ -12,6 +12,7 @@ use ferrodml_kernels::{BinaryOp, Bytes, MAX_EXTENT, Shape, Share, UnaryOp, as_in
 use smallvec::smallvec;
 
 use crate::compression::{self, compress_rows, row_reader};
+use crate::derivative::spread_rule;
 use crate::{
     Builtin, Call, Declaration, Effects, Facts, Opener, Outline, Param, Results, Signature, Size, Type, Value, one,
 };
@@ -28,7 +29,8 @@ pub const BUILTINS: &[Declaration] = &[
              each cell's bin, from 1 and with upper edges included, and `meta` is a frame of the edges as `low·high`.",
         )
         .returning(&["codes", "meta"])
-        .taking_handles(|args| matches!(args[1], Value::Unset)),
+        .taking_handles(|args| matches!(args[1], Value::Unset))
+        .deriving(|_| spread_rule("d_X = d_result")),
         effects: Effects::pure,
         facts: |args| {
             let first = if args[1].is_given() { args[0].matrix_of_same_shape() } else { unchanged(&args[0]) };
@@ -48,7 +50,8 @@ pub const BUILTINS: &[Declaration] = &[
             &[Param::required("X")],
             "The same values in plain storage. A plain `X` is allowed.",
         )
-        .taking_handles(|_| true),
+        .taking_handles(|_| true)
+        .deriving(|_| spread_rule("d_X = d_result")),
         effects: Effects::pure,
         facts: |args| one(unchanged(&args[0])),
         run: |call| if call.args[0].is_at_sites() { Ok(one(call.take(0))) } else { decompress(call).map(one) },
@@ -61,7 +64,8 @@ pub const BUILTINS: &[Declaration] = &[
             "`floor(X * scale)`, for a `scale` that is a number, a column or a matrix like `X`. It is compressed \
              as it is made, and the scale is not undone.",
         )
-        .taking_handles(|args| !args.iter().any(Value::is_at_sites)),
+        .taking_handles(|args| !args.iter().any(Value::is_at_sites))
+        .constant(),
         effects: Effects::pure,
         facts: |args| one(args[0].matrix_of_same_shape()),
         run: |call| quantize(call).map(one),
@@ -87,7 +91,7 @@ pub const BUILTINS: &[Declaration] = &[
             .with_help("pass `-lineage`, or `source` the module at the top of the script"))
         },
     },
-    refused(Builtin::AutoDiff, "autoDiff", "Not supported: gradients that are derived from the text of `lineage`."),
+    refused(Builtin::AutoDiff, "autoDiff", "Not supported. `grad` gives the derivatives of any expression."),
     refused(
         Builtin::InterQuantile,
         "interQuantile",
@@ -104,7 +108,15 @@ const fn refused(id: Builtin, name: &'static str, doc: &'static str) -> Declarat
         signature: Signature::new(name, ANYTHING, doc).named_after(usize::MAX),
         effects: |_| Effects::STOPS,
         facts: |_| one(Facts::of_type(Type::ANY)),
-        run: |call| bail!(Unsupported, "`{}` is not supported", call.name()),
+        run: |call| {
+            let error = ferrodml_error::error!(Unsupported, "`{}` is not supported", call.name());
+            Err(call
+                .builtin
+                .signature
+                .doc
+                .split_once(". ")
+                .map_or(error.clone(), |(_, instead)| error.with_help(instead)))
+        },
     }
 }
 

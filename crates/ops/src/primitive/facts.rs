@@ -3,7 +3,7 @@
 use ferrodml_kernels::aggregate::{Aggregate, Over};
 use ferrodml_kernels::{BinaryOp, UnaryOp};
 
-use super::{Extent, Primitive};
+use super::{Extent, Primitive, ShapeCode};
 use crate::{Facts, Size, Type, Value, arithmetic};
 
 impl Primitive {
@@ -23,7 +23,28 @@ impl Primitive {
             Self::Extent(Extent::Rows) => extent(x.rows),
             Self::Extent(Extent::Cols) => extent(x.cols),
             Self::Extent(Extent::Cells) => extent(x.rows.times(x.cols)),
+            Self::ShapeCode => ShapeCode::facts_of(x),
+            Self::Broadcast => match ShapeCode::described(args[1]) {
+                whole if whole.is(Type::MATRIX) => whole,
+                other => Facts::of_type(x.types | other.types.without(Type::NUMBER)),
+            },
+            Self::Unbroadcast => unbroadcast(x, &ShapeCode::described(args[2])),
         }
+    }
+}
+
+fn unbroadcast(gradient: &Facts, operand: &Facts) -> Facts {
+    let side = |own: Size, kept: Size| match kept {
+        _ if own == Size::ONE || kept == Size::ONE => Size::ONE,
+        _ if kept.known().is_some() || kept.equals(own) => own,
+        _ => Size::Unknown,
+    };
+    match operand.types {
+        Type::MATRIX if gradient.is(Type::MATRIX) => {
+            Facts::matrix(side(gradient.rows, operand.rows), side(gradient.cols, operand.cols))
+        }
+        Type::NUMBER => Facts::of_type(gradient.types.without(Type::MATRIX) | Type::DOUBLE),
+        _ => Facts::of_type(gradient.types | Type::DOUBLE),
     }
 }
 
@@ -84,28 +105,25 @@ fn binary(op: BinaryOp, a: &Facts, b: &Facts) -> Facts {
     if types != Type::MATRIX {
         return or_any(types);
     }
-    let shape = match (a.types.may_be(Type::MATRIX), a.types.may_be(Type::NUMBER)) {
-        (false, _) => b.matrix_of_same_shape(),
-        (true, true) => Facts::of_type(Type::MATRIX),
-        (true, false) => Facts::matrix(a.rows, broadcast_cols(a, b)),
+    // A number is repeated as one cell is.
+    let side = |size: fn(&Facts) -> Size| {
+        let of = |x: &Facts| match x.types {
+            Type::MATRIX => size(x),
+            types if types.may_be(Type::MATRIX) => Size::Unknown,
+            _ => Size::ONE,
+        };
+        broadcast(of(a), of(b))
     };
-    binary_sparsity(op, a, b, shape)
+    binary_sparsity(op, a, b, Facts::matrix(side(|x| x.rows), side(|x| x.cols)))
 }
 
-/// The left operand gives the shape, unless it is a column and the right one a row.
-fn broadcast_cols(a: &Facts, b: &Facts) -> Size {
-    let is_not_one = |size: Size| size.known().is_some_and(|count| count != 1);
-    if !b.types.may_be(Type::MATRIX)
-        || is_not_one(a.cols)
-        || is_not_one(b.rows)
-        || b.cols == Size::ONE
-        || b.cols.equals(a.cols)
-    {
-        a.cols
-    } else if a.cols == Size::ONE && b.rows == Size::ONE {
-        b.cols
-    } else {
-        Size::Unknown
+/// One side of a cell-wise result. Either operand may be the one that is repeated.
+fn broadcast(a: Size, b: Size) -> Size {
+    match (a, b) {
+        (Size::ONE, size) | (size, Size::ONE) => size,
+        (size @ Size::Known(_), _) | (_, size @ Size::Known(_)) => size,
+        _ if a.equals(b) => a,
+        _ => Size::Unknown,
     }
 }
 
@@ -113,7 +131,7 @@ fn binary_sparsity(op: BinaryOp, a: &Facts, b: &Facts, result: Facts) -> Facts {
     let is_whole = |x: &Facts| x.is(Type::MATRIX) && x.rows.equals(result.rows) && x.cols.equals(result.cols);
     let like = |x: &Facts| Facts { most_nonzeros: x.most_nonzeros, density: x.density, ..result.clone() };
     // A product is expected to be as sparse as its factors. That is no bound, because 0 times NaN is NaN.
-    let intersects = matches!(op, BinaryOp::Multiply | BinaryOp::And);
+    let intersects = matches!(op, BinaryOp::Multiply | BinaryOp::Term | BinaryOp::And);
     match (a.number(), b.number()) {
         (None, Some(right)) if op.apply(0.0, right) == 0.0 => like(a),
         (Some(left), None) if op.apply(left, 0.0) == 0.0 => like(b),

@@ -7,7 +7,7 @@ use ferrodml_kernels::aggregate::Over::{self, All, Columns, Rows};
 use ferrodml_kernels::{BinaryOp, Cellwise, UnaryOp};
 
 use super::{Extent, Primitive};
-use crate::{Param, Signature};
+use crate::{Param, Signature, Type};
 
 #[derive(Clone, Copy)]
 pub struct Function {
@@ -23,6 +23,8 @@ pub enum Form {
     Extreme(Aggregate, BinaryOp),
     /// The aggregate, or with weights the builtin of the same name.
     Mean,
+    /// That of the columns of a matrix, or with more arguments the builtin of the same name.
+    Covariance,
     /// The root of the variance.
     Deviation(Over),
     /// With or without a base.
@@ -31,6 +33,10 @@ pub enum Form {
     Predicate,
     /// A question about a variable, not a value.
     Exists,
+    /// A question about the type of a value.
+    Is(Type),
+    /// Its first argument is lowered to a region.
+    Gradient,
 }
 
 impl Form {
@@ -39,7 +45,7 @@ impl Form {
             Self::Plain(own) => own == primitive,
             Self::Extreme(aggregate, _) => primitive == Primitive::Aggregate(aggregate, All),
             Self::Mean => primitive == Primitive::Aggregate(Mean, All),
-            Self::Deviation(_) | Self::Logarithm | Self::Predicate | Self::Exists => false,
+            _ => false,
         }
     }
 }
@@ -58,7 +64,9 @@ impl Function {
         match self.form {
             Form::Plain(Primitive::Aggregate(..)) | Form::Extreme(..) | Form::Mean | Form::Deviation(_) => "Aggregates",
             Form::Plain(Primitive::Transpose | Primitive::Extent(_)) => "Reshaping",
-            Form::Exists => "Control",
+            Form::Exists | Form::Is(_) => "Control",
+            Form::Covariance => "Statistics",
+            Form::Gradient => "Gradients",
             Form::Plain(_) | Form::Logarithm | Form::Predicate => "Cell by cell",
         }
     }
@@ -66,6 +74,7 @@ impl Function {
 
 const X: &[Param] = &[Param::required("X")];
 const A_B: &[Param] = &[Param::required("a"), Param::required("b")];
+const THREE: &[Param] = &[Param::required("a"), Param::required("b"), Param::required("c")];
 const X_AND_MORE: &[Param] = &[Param::required("X"), Param::rest()];
 
 fn cellwise<Loop, Recipe>(declared: &Cellwise<Loop, Recipe>, primitive: Primitive) -> Option<Function> {
@@ -87,10 +96,22 @@ pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     unary.into_iter().chain(binary).flatten().chain(OTHERS.iter().copied()).collect()
 });
 
+/// Only the library and the rules for `grad` may call these.
+pub const INTERNAL: &[Function] = &[
+    Function::new("term", A_B, Form::Plain(Primitive::Binary(BinaryOp::Term)), ""),
+    Function::new("shape_code", X, Form::Plain(Primitive::ShapeCode), ""),
+    Function::new("broadcast", A_B, Form::Plain(Primitive::Broadcast), ""),
+    Function::new("unbroadcast", THREE, Form::Plain(Primitive::Unbroadcast), ""),
+    Function::new("is_list", X, Form::Is(Type::LIST), ""),
+    Function::new("is_matrix", X, Form::Is(Type::MATRIX), ""),
+];
+
 #[rustfmt::skip]
 const OTHERS: &[Function] = &[
     Function::new("log", &[Param::required("X"), Param::optional("base")], Form::Logarithm,
         "The logarithm of each cell, natural or to the base. 0 gives -Infinity and a negative cell NaN."),
+    Function::new("atan2", &[Param::required("y"), Param::required("x")], Form::Plain(Primitive::Binary(BinaryOp::Atan2)),
+        "The angle of the point (x, y), above -pi and up to pi, cell by cell."),
     Function::new("ifelse", &[Param::required("test"), Param::required("yes"), Param::required("no")],
         Form::Plain(Primitive::Select),
         "`yes` where `test` is not zero, else `no`. Any of them may be a scalar; the matrices must have one shape. \
@@ -106,6 +127,10 @@ const OTHERS: &[Function] = &[
     Function::new("mean", &[Param::required("X"), Param::optional("weights")], Form::Mean,
         "The mean of all cells, or the weighted mean of a column.").also(&["avg"]),
     aggregate("var", Variance, All, "The variance of all cells, with a divisor of one less than their number."),
+    Function::new("cov", &[Param::required("x"), Param::optional("y"), Param::optional("w")], Form::Covariance,
+        "The covariance of two columns, or for `x` alone the matrix of the covariances of its columns. The divisor is \
+        the number of rows, or the sum of the weights `w`, less 1. So weights count rows, and must add up to more than \
+        1. A single row gives 0."),
     Function::new("sd", X, Form::Deviation(All), "The standard deviation of all cells: the root of `var`."),
     aggregate("rowSums", Sum, Rows, "The sum of each row, as a column."),
     aggregate("rowMeans", Mean, Rows, "The mean of each row, as a column."),
@@ -131,4 +156,13 @@ const OTHERS: &[Function] = &[
     extent("length", Extent::Cells, "The number of cells of a matrix or frame, or of elements of a list."),
     Function::new("exists", &[Param::required("variable")], Form::Exists,
         "Whether the variable is set at this point. Its name may be bare or a string literal."),
+    Function {
+        signature: Signature::new("grad", &[Param::required("expression"), Param::rest()],
+            "The value of an expression that gives a number, and its derivative by each variable that follows it, as in \
+            `[value, dW, db] = grad(loss(X, y, W, b), W, b)`. A derivative has the form of its variable: a double, a \
+            matrix, or a list with the same names. The expression is evaluated once. Comparisons, rounding, positions \
+            and draws are constants, and tied extremes share a gradient equally.")
+            .returning(&["value", "..."]),
+        form: Form::Gradient,
+    },
 ];

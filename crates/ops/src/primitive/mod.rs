@@ -1,14 +1,17 @@
 //! The small core of operators that the compiler rewrites and fuses. None has effects.
 
+mod derivatives;
 mod facts;
 mod functions;
+mod spreading;
 
 use std::fmt;
 
 use ferrodml_error::{Result, error};
 use ferrodml_kernels::aggregate::{self, Aggregate, Over};
 use ferrodml_kernels::{BinaryOp, Matrix, Pool, UnaryOp, product, reshape};
-pub use functions::{FUNCTIONS, Form, Function};
+pub use functions::{FUNCTIONS, Form, Function, INTERNAL};
+pub use spreading::{Folding, ShapeCode};
 
 use crate::{Value, arithmetic};
 
@@ -23,6 +26,13 @@ pub enum Primitive {
     Product([bool; 2]),
     Transpose,
     Extent(Extent),
+    /// The [`ShapeCode`] of any value.
+    ShapeCode,
+    /// Of a spread gradient and the code of its value: the gradient in that shape.
+    Broadcast,
+    /// Of the gradient of a cell-wise result, the code of that result and the code of an operand: the gradient summed
+    /// over the operand's repetitions. It stays as spread as it was.
+    Unbroadcast,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
@@ -37,14 +47,19 @@ impl Primitive {
 
     pub fn arity(self) -> usize {
         match self {
-            Self::Unary(_) | Self::Aggregate(..) | Self::Transpose | Self::Extent(_) => 1,
-            Self::Binary(_) | Self::Product(_) => 2,
-            Self::Select => 3,
+            Self::Unary(_) | Self::Aggregate(..) | Self::Transpose | Self::Extent(_) | Self::ShapeCode => 1,
+            Self::Binary(_) | Self::Product(_) | Self::Broadcast => 2,
+            Self::Select | Self::Unbroadcast => 3,
         }
     }
 
     pub fn is_cellwise(self) -> bool {
         matches!(self, Self::Unary(_) | Self::Binary(_) | Self::Select)
+    }
+
+    /// Whether it looks at no cell.
+    pub fn is_size(self) -> bool {
+        matches!(self, Self::Extent(_) | Self::ShapeCode)
     }
 
     pub fn run(self, pool: &Pool, args: &[&Value]) -> Result<Value> {
@@ -63,6 +78,11 @@ impl Primitive {
             Self::Extent(extent) => {
                 let missing = || error!(Type, "`{self}` needs a matrix, frame or list, not {}", args[0].describe());
                 Value::Int(extent.of(args[0].shape().ok_or_else(missing)?) as i64)
+            }
+            Self::ShapeCode => Value::Int(ShapeCode(args[0].matrix_shape()).to_int()),
+            Self::Broadcast | Self::Unbroadcast => {
+                let run = |step: Self, args: &mut [Value]| step.run(pool, &args.iter().collect::<Vec<_>>());
+                self.run_in_steps(args, &run, &|maker| Ok(maker.whole(pool)?.into()))?
             }
         })
     }
@@ -128,6 +148,7 @@ impl fmt::Display for Primitive {
             Self::Product([true, true]) => "t() %*% t()",
             _ => FUNCTIONS
                 .iter()
+                .chain(INTERNAL)
                 .find(|function| function.form.lowers_to(*self))
                 .map_or("aggregate", |found| found.signature.name),
         })

@@ -76,6 +76,7 @@ impl Operands<'_> {
                 (self.suit(primitive)?, if is_row_wise { rows } else { sum })
             }
             Kernel::Sort(_) | Kernel::Tall(_) | Kernel::Tree(_) => return Ok(None),
+            Kernel::Scatter { .. } => return Ok(None),
             Kernel::Columns(ref cols) => (!cols.is_empty() && self.width(0) >= Some(cols.end), rows),
             Kernel::NonemptyRows => (self.width(0).is_some() && self.is_column_or_unset(2), rows),
             Kernel::Diagonal(step) => {
@@ -125,6 +126,7 @@ impl Operands<'_> {
                 product::result_shape(Shape::new(self.rows, cols), right).map(|_| true)?
             }
             Primitive::Product(_) | Primitive::Transpose | Primitive::Extent(_) => false,
+            Primitive::ShapeCode | Primitive::Broadcast | Primitive::Unbroadcast => false,
         })
     }
 

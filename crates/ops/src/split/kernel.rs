@@ -30,6 +30,10 @@ pub enum Kernel {
     Images(Builtin),
     /// The rows of the first argument that are not empty, or those that the third marks.
     NonemptyRows,
+    /// Assigning by positions to a matrix of so many rows.
+    Scatter {
+        rows: usize,
+    },
     // The steps of surveys stand beside their builtins.
     Aggregate(AggregateStep),
     Diagonal(DiagonalStep),
@@ -76,6 +80,7 @@ impl Kernel {
             Self::Columns(cols) => {
                 [index::slice(pool, Self::matrix(&args[0])?, 0..rows.len(), cols.clone())?.into()].into()
             }
+            Self::Scatter { rows: all } => [crate::builtins::scatter_in(pool, args, rows.start, *all)?].into(),
             Self::NonemptyRows => {
                 [select::nonempty_rows(pool, Self::matrix(&args[0])?, Self::matrix(&args[2]).ok())?.into()].into()
             }

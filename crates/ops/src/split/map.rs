@@ -137,7 +137,9 @@ impl Primitive {
         }
         match (self, &shapes[..]) {
             (Self::Transpose, _) => return Ok(Some(Split::Move(Move::Transpose))),
-            (Self::Extent(_), _) | (Self::Product(_), [_]) => return Ok(None),
+            (Self::Extent(_) | Self::ShapeCode | Self::Broadcast | Self::Unbroadcast, _) | (Self::Product(_), [_]) => {
+                return Ok(None);
+            }
             (Self::Binary(op), &[a, b]) => _ = cellwise::broadcast_shape(op, a, b)?,
             (Self::Select, _) => _ = cellwise::select_shape(shapes.iter().copied())?,
             (Self::Product([left, right]), &[a, b]) => {

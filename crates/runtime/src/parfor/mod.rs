@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use ferrodml_compiler::bytecode::{Address, Code, Operand, Register, Word};
 use ferrodml_error::ErrorKind;
-use ferrodml_ir::{Diagnostic, Merge, Range, Site};
+use ferrodml_ir::{Diagnostic, Merge, Site};
 use ferrodml_kernels::BinaryOp;
+use ferrodml_ops::Range;
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::{Effects, Value};
 use journal::Journal;

@@ -8,8 +8,9 @@ mod sites;
 use ferrodml_error::{ErrorKind, Result};
 use ferrodml_ir::Site;
 use ferrodml_kernels::compressed::When;
+use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::split::Split;
-use ferrodml_ops::{Builtin, Call, Effects, Host, Results, Store, Value, compression};
+use ferrodml_ops::{Builtin, Call, Effects, Host, Results, Store, Value, compression, one};
 pub(crate) use memory::{RAISE_LIMIT, cannot_stream};
 pub use sites::{Sites, at_sites};
 use smallvec::SmallVec;
@@ -18,6 +19,7 @@ use crate::Work;
 use crate::host::BuiltinHost;
 use crate::interpreter::{Context, Outcome};
 use crate::operation::at;
+use crate::work::references;
 
 /// Memory, its compressed forms, the disk, a cluster or a device. It keeps a result by giving a handle from [`Store::hold_at`], which is
 /// fetched when another place needs the cells.
@@ -107,6 +109,10 @@ impl Request<'_> {
     /// written over an argument, the next quickest gets its turn.
     fn choose(&self, args: &mut [Value], given: usize) -> Result<Results> {
         let resources = self.host.context.run.resources;
+        if let Work::Primitive(primitive @ (Primitive::Broadcast | Primitive::Unbroadcast)) = self.work {
+            let run = |step, args: &mut [Value]| Ok(self.perform(Work::Primitive(step), args)?.remove(0));
+            return primitive.run_in_steps(&references(args), &run, &|maker| self.host.make(maker)).map(one);
+        }
         if self.work.takes_handles(args) && !self.work.is_builtin(Builtin::Write) {
             return self.work.run_here(self.host, args);
         }

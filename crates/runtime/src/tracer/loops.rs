@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ferrodml_compiler::bytecode::{Register, Word};
-use ferrodml_ir::{Merge, Range};
+use ferrodml_ir::Merge;
 use ferrodml_kernels::{BinaryOp, Shape};
+use ferrodml_ops::Range;
 use ferrodml_ops::primitive::{Extent, Primitive};
 use ferrodml_ops::{Builtin, Type, Value};
 

@@ -121,7 +121,7 @@ impl TracedOperation<'_> {
             // Like the path that a branch took, a type is taken as given.
             Op::Is(_) | Op::Constant(_) => return self.run().map(|()| vec![self.result(0).into()]),
             Op::CheckProduct(_) | Op::Fail(_) => return self.run().map(|()| Vec::new()),
-            Op::Call(_) | Op::If | Op::Loop | Op::For | Op::ParFor(_) | Op::Once(_) | Op::Group => {
+            Op::Call(_) | Op::If | Op::Loop | Op::For | Op::ParFor(_) | Op::Once(_) | Op::Group | Op::Grad => {
                 unreachable!("`{op}` is assembled into other actions")
             }
         };

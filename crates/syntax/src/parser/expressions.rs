@@ -161,8 +161,19 @@ impl Parser<'_> {
 
     fn variable(&mut self, is_indexed: fn(&Self) -> bool) -> Result<Target> {
         let name = self.name("the name of a variable")?;
+        let mut elements = Vec::new();
+        while self.at_element() {
+            let span = self.advance();
+            elements.push(self.name_at(Span { start: span.start + 1, ..span }));
+        }
         let index = if is_indexed(self) { Some(self.enclosed(Bracket::Square, Self::index)?) } else { None };
-        Ok(Target { span: self.span_from(name.span), name, index })
+        Ok(Target { span: self.span_from(name.span), name, elements, index })
+    }
+
+    /// Whether the cursor is at the `$name` of `L$name`.
+    pub(super) fn at_element(&self) -> bool {
+        let is_named = || self.text_of(self.token().span)[1..].starts_with(char::is_alphabetic);
+        self.kind() == Kind::Argument && self.is_joined() && is_named()
     }
 
     fn index(&mut self) -> Result<Box<Index>> {

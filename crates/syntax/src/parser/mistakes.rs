@@ -26,7 +26,7 @@ impl Parser<'_> {
     }
 
     /// Whether the token at the cursor follows the one before with no space between.
-    fn is_joined(&self) -> bool {
+    pub(super) fn is_joined(&self) -> bool {
         self.previous().span.end == self.token().span.start
     }
 
@@ -70,7 +70,7 @@ impl Parser<'_> {
             (_, "<-", _) if self.in_brackets => "`<-` is always an assignment: to compare, write `x < -1` with a space",
             (_, "=", _) if self.in_brackets => "`=` assigns: to compare, write `==`",
             (_, "=" | "<-", _) => "a statement makes one assignment: write `b = c` and then `a = b`",
-            _ if self.kind() == Kind::Argument && self.is_joined() => "an element of a list is read as `L[\"name\"]`",
+            _ if self.kind() == Kind::Argument && self.is_joined() => "`$name` stands right after the name of a list",
             _ => return None,
         })
     }
@@ -190,9 +190,6 @@ impl Parser<'_> {
 
     pub(super) fn no_statement(&self) -> Box<Problem> {
         match self.kind() {
-            Kind::Keyword(Keyword::Return) => self.here("there is no `return` statement").with_help(
-                "assign to the variables that the header names in `return (...)`: their last values are the results",
-            ),
             Kind::Keyword(Keyword::Else) => self
                 .here("this `else` has no `if`")
                 .with_help("if the branch before it has several statements, put them in braces"),
@@ -218,10 +215,7 @@ impl Parser<'_> {
         let both = self.token().span.to(self.token_at(self.at + 1).span);
         let no_such_statement = |help: &str| Problem::new(target.span, format!("DML has no {shown}")).with_help(help);
         match (word, self.kind(), self.kind_ahead(1)) {
-            ("break", ..) => {
-                no_such_statement("use a `while` loop whose condition tests a flag, and set the flag here")
-            }
-            ("next" | "continue", ..) => no_such_statement("put the rest of the loop's body into an `if`"),
+            ("continue", ..) => no_such_statement("write `next`"),
             ("repeat" | "do", ..) => no_such_statement("write `while (condition) { ... }`"),
             ("def", ..) => no_such_statement(FUNCTION_FORM),
             ("import", ..) => no_such_statement("a module is loaded by `source(\"file.dml\") as m`"),
@@ -251,6 +245,12 @@ impl Parser<'_> {
             Problem::new(call.span, "a call cannot be assigned to")
                 .with_help("cells are set by index: `X[i, j] = value`")
         })
+    }
+
+    pub(super) fn return_with_value(&self) -> Box<Problem> {
+        self.here("`return` takes no value").with_help(
+            "assign to the variables that the header names in `return (...)`: their last values are the results",
+        )
     }
 
     pub(super) fn no_expression(&self) -> Box<Problem> {

@@ -1,7 +1,7 @@
 //! Assignments, calls, branches and loops.
 
 use super::{Parser, Result};
-use crate::ast::{Expr, ExprKind, ForLoop, Name, Statement, StatementKind, Target};
+use crate::ast::{Exit, Expr, ExprKind, ForLoop, Name, Statement, StatementKind, Target};
 use crate::token::{Bracket, Keyword, Kind};
 use crate::{Problem, Span};
 
@@ -12,6 +12,8 @@ impl Parser<'_> {
             Kind::Keyword(Keyword::If) => self.if_statement(),
             Kind::Keyword(Keyword::While) => self.while_loop(),
             Kind::Keyword(Keyword::For | Keyword::Parfor) => self.for_loop(),
+            Kind::Keyword(Keyword::Return) => self.exit(Exit::Return),
+            Kind::Name if let Some(exit) = self.exit_of_loop() => self.exit(exit),
             Kind::Open(Bracket::Square) => self.multiple_assignment(),
             _ if self.at_function() || self.at_import() => Err(self.not_at_top_level()),
             _ if self.at_call() => self.call_statement(),
@@ -44,6 +46,31 @@ impl Parser<'_> {
         let statements = self.block()?;
         self.skip_semicolons();
         Ok(statements)
+    }
+
+    /// `break` and `next` are no reserved words, so they are names wherever a name could stand.
+    fn exit_of_loop(&self) -> Option<Exit> {
+        let after = self.token_at(self.at + 1);
+        let is_name = match after.kind {
+            Kind::Open(Bracket::Square) => !after.starts_line,
+            kind => {
+                kind.is_assignment() || matches!(kind, Kind::PlusEquals | Kind::Open(Bracket::Round) | Kind::Argument)
+            }
+        };
+        match self.text_of(self.token().span) {
+            "break" if !is_name => Some(Exit::Break),
+            "next" if !is_name => Some(Exit::Next),
+            _ => None,
+        }
+    }
+
+    fn exit(&mut self, exit: Exit) -> Result<Statement> {
+        let span = self.advance();
+        let ends = matches!(self.kind(), Kind::Semicolon | Kind::Close(Bracket::Curly) | Kind::Keyword(Keyword::Else));
+        if exit == Exit::Return && !ends && !self.token().starts_line {
+            return Err(self.return_with_value());
+        }
+        Ok(Statement { kind: StatementKind::Exit(exit), span })
     }
 
     fn call_statement(&mut self) -> Result<Statement> {

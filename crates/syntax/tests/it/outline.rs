@@ -20,6 +20,7 @@ fn statement(statement: &Statement) -> String {
         StatementKind::AssignMany { targets, call: from } => {
             format!("[{}] = {}", joined(targets, ", ", target), call(from))
         }
+        StatementKind::Exit(exit) => format!("{exit:?}").to_lowercase(),
         StatementKind::Call(alone) => call(alone),
         StatementKind::If { branches, otherwise } => {
             let branch =

@@ -1,10 +1,10 @@
 //! What the code of a loop leaves to the kernels. They work on its words, and make no matrix.
 
-use ferrodml_ir::Range;
 use ferrodml_kernels::aggregate::{Aggregate, Over};
 use ferrodml_kernels::product::View;
 use ferrodml_kernels::small::{self, Tile};
 use ferrodml_kernels::{BinaryOp, Shape, UnaryOp};
+use ferrodml_ops::Range;
 use ferrodml_ops::Value;
 
 use super::steps::{Number, Small};

@@ -69,7 +69,8 @@ fn outer_operator(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<Va
         && walk.facts(column).cols == Size::ONE
         && walk.facts(row).rows == Size::ONE;
     let name = walk.facts(name).text().filter(|_| op.is_builtin(Builtin::Outer) && are_lines)?;
-    let op = BinaryOp::ALL.into_iter().find(|op| op.name() == name && !op.is_logical() && *op != BinaryOp::Equal)?;
+    let is_fused = |op: &BinaryOp| !op.is_logical() && !matches!(op, BinaryOp::Equal | BinaryOp::Term);
+    let op = BinaryOp::ALL.into_iter().filter(is_fused).find(|op| op.name() == name)?;
     Some(walk.primitive(Primitive::Binary(op), &[column, row]))
 }
 

@@ -5,6 +5,7 @@
 
 mod algebra;
 mod casts;
+mod gradients;
 
 use ferrodml_ir::{Node, Op, ValueId};
 use ferrodml_ops::Type;
@@ -20,7 +21,9 @@ pub(super) fn apply(walk: &mut Simplifier, node: &Node) -> Option<ValueId> {
     if node.outs.len() != 1 || node.args.is_empty() {
         return None;
     }
-    for (pass, rules) in [(Pass::Casts, casts::RULES), (Pass::Algebra, algebra::RULES)] {
+    for (pass, rules) in
+        [(Pass::Casts, casts::RULES), (Pass::Algebra, algebra::RULES), (Pass::Algebra, gradients::RULES)]
+    {
         for &(name, rule) in if walk.runs(pass) { rules } else { &[] } {
             if let Some(replacement) = rule(walk, &node.op, &node.args) {
                 walk.fired(pass, name);

@@ -68,6 +68,7 @@ pub fn of(pool: &Pool, map: &Map, args: &[Value], real: &Operands, pieces: &[Pie
         Kernel::Primitive(_)
         | Kernel::Columns(_)
         | Kernel::NonemptyRows
+        | Kernel::Scatter { .. }
         | Kernel::Sort(_)
         | Kernel::Tall(_)
         | Kernel::Tree(_) => None,

@@ -96,6 +96,7 @@ impl Generator {
             4 => (whole, self.expr(Kind::Matrix(1, cols), depth)),
             _ => (whole, self.expr(Kind::Matrix(rows, cols), depth)),
         };
+        let (a, b) = if self.chance(3) { (b, a) } else { (a, b) };
         if self.chance(4) {
             let op = if self.chance(4) { self.pick(&["&", "|"]) } else { self.pick(&COMPARISONS) };
             return Expr::new(format!("({a} {op} {b})"), 1.0);

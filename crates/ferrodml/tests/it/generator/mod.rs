@@ -7,6 +7,7 @@
 mod extremes;
 mod matrices;
 mod scalars;
+pub mod smooth;
 mod statements;
 
 use std::fmt::{self, Display, Write};

@@ -5,6 +5,7 @@ mod equation;
 
 use ferrodml_error::Result;
 
+use crate::derivative::{Derivative, rule};
 use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
 use equation::{Equation, Indices};
 
@@ -17,7 +18,8 @@ pub const BUILTINS: &[Declaration] = &[Declaration {
          `A %*% B`. An operand has two letters, or one if it is a row or a column; `ii` reads a diagonal. The result is \
          a double, a column or a matrix for no, one or two letters after `->`. The cheapest product goes first, and as \
          in `%*%` a zero factor may hide a NaN.",
-    ),
+    )
+    .deriving(|args| derivative(args).unwrap_or(Derivative::Missing)),
     effects: Effects::pure,
     facts: |args| one(facts(args).unwrap_or_else(|| Facts::of_type(Type::DOUBLE | Type::MATRIX))),
     run,
@@ -39,6 +41,37 @@ fn facts(args: &[Facts]) -> Option<Facts> {
         Indices::One(row) => Facts::matrix(size(row), Size::ONE),
         Indices::Two(row, col) => Facts::matrix(size(row), size(col)),
     })
+}
+
+/// The gradient of an operand is the `einsum` of the others and the result's gradient. Vectors of ones bring in the
+/// indices that only it has.
+fn derivative(args: &[Facts]) -> Option<Derivative> {
+    let Equation { operands, result } = Equation::parse(args[0].text()?).ok()?;
+    let named = || operands.iter().zip(1..args.len()).map(|(&indices, number)| (indices, format!("x{number}")));
+    let statements = named().map(|(own, name)| {
+        let mut factors: Vec<_> = named().filter(|(_, other)| *other != name).collect();
+        factors.extend((result != Indices::None).then(|| (result, "d_result".into())));
+        let (kept, sizes) = match own {
+            Indices::Two(row, col) if row == col => (Indices::One(row), ["nrow"; 2]),
+            Indices::Two(..) => (own, ["nrow", "ncol"]),
+            _ => (own, ["length"; 2]),
+        };
+        for (letter, size) in kept.letters().zip(sizes) {
+            if !factors.iter().any(|(indices, _)| indices.has(letter)) {
+                factors.push((Indices::One(letter), format!("matrix(1, {size}({name}), 1)")));
+            }
+        }
+        let (letters, factors): (Vec<String>, Vec<_>) =
+            factors.into_iter().map(|(indices, factor)| (indices.letters().collect(), factor)).unzip();
+        let (letters, factors, wanted) = (letters.join(","), factors.join(", "), String::from_iter(kept.letters()));
+        let scale = if result == Indices::None { "d_result * " } else { "" };
+        let product = format!("{scale}einsum('{letters}->{wanted}', {factors})");
+        match kept == own {
+            true => format!("d_{name} = matrix({product}, nrow({name}), ncol({name}))\n"),
+            false => format!("d_{name} = diag({product})\n"),
+        }
+    });
+    Some(rule(statements.collect::<String>()))
 }
 
 fn run(call: &mut Call) -> Result<Results> {

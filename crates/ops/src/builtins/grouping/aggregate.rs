@@ -6,8 +6,18 @@ use ferrodml_kernels::group::{self, GroupFold, GroupSummary, Statistic};
 use ferrodml_kernels::reshape::transpose;
 use ferrodml_kernels::{Dense, Matrix, Piece, Pool, Shape, Share};
 
+use crate::derivative::{Derivative, rule_of_formula};
 use crate::split::{Kernel, Map, Parts, Split, Yield};
-use crate::{Call, Results, Value, convert, one};
+use crate::{Call, Facts, Results, Value, convert, one};
+
+pub(super) fn derivative(args: &[Facts]) -> Derivative {
+    let order = if args[5].is_given() { "as.integer(order)" } else { "2" };
+    let (weights, params) = match args[3].is_given() {
+        true => ("weights", &["target", "weights"][..]),
+        false => ("matrix(1, length(groups), 1)", &["target"][..]),
+    };
+    rule_of_formula(&format!("smooth_aggregate(target, groups, {weights}, tolower(fn), {order}, result)"), params)
+}
 
 pub(super) fn run(call: &mut Call) -> Result<Results> {
     let (mut target, groups) = (call.matrix(0)?.clone(), call.column(1)?);

@@ -11,6 +11,7 @@ use ferrodml_kernels::reshape::transpose;
 use smallvec::smallvec;
 pub use table::{TableCall, TableStep};
 
+use crate::derivative::rule;
 use crate::split::{Parts, Split};
 use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
 
@@ -31,7 +32,8 @@ pub const BUILTINS: &[Declaration] = &[
              `table(A, B, rows, cols)`. `flag` has no effect.",
         )
         .also(&["ctable"])
-        .splitting(table::split),
+        .splitting(table::split)
+        .deriving(table::derivative),
         effects: Effects::pure,
         facts: table::facts,
         run: table::run,
@@ -50,7 +52,8 @@ pub const BUILTINS: &[Declaration] = &[
         )
         .also(&["groupedAggregate"])
         .named_after(1)
-        .splitting(aggregate::split),
+        .splitting(aggregate::split)
+        .deriving(aggregate::derivative),
         effects: Effects::pure,
         facts: |args| {
             let may_be_turned = args[0].rows.known().is_none_or(|rows| rows == 1) && args[0].cols != Size::ONE;
@@ -67,7 +70,13 @@ pub const BUILTINS: &[Declaration] = &[
              each row and `dir=\"c\"` those of each column, padded with zeros to the longest.",
         )
         .named_after(1)
-        .splitting(split_distinct),
+        .splitting(split_distinct)
+        .deriving(|_| {
+            rule(
+                "if (tolower(dir) != 'rc') refuse_derivative('`unique` of rows or columns')
+                 d_data = matrix(shared_among_equals(matrix(data, length(data), 1), d_result), nrow(data), ncol(data))",
+            )
+        }),
         effects: Effects::pure,
         facts: |args| {
             one(match known_direction(&args[1]) {
@@ -95,21 +104,24 @@ pub const BUILTINS: &[Declaration] = &[
              with the number for each row, and `dir=\"c\"` a row with that for each column.",
         )
         .named_after(1)
-        .splitting(split_distinct),
+        .splitting(split_distinct)
+        .constant(),
         effects: Effects::pure,
         facts: |args| count_facts(&args[0], known_direction(&args[1])),
         run: |call| count_distinct(call, call.choice(1, DIRECTIONS)?),
     },
     Declaration {
         id: Builtin::RowCountDistinct,
-        signature: Signature::new("rowCountDistinct", DATA, "The number of distinct values in each row.").named_after(1),
+        signature: Signature::new("rowCountDistinct", DATA, "The number of distinct values in each row.").named_after(1)
+        .constant(),
         effects: Effects::pure,
         facts: |args| count_facts(&args[0], Some(Direction::Rows)),
         run: |call| count_distinct(call, Direction::Rows),
     },
     Declaration {
         id: Builtin::ColCountDistinct,
-        signature: Signature::new("colCountDistinct", DATA, "The number of distinct values in each column.").named_after(1),
+        signature: Signature::new("colCountDistinct", DATA, "The number of distinct values in each column.").named_after(1)
+        .constant(),
         effects: Effects::pure,
         facts: |args| count_facts(&args[0], Some(Direction::Cols)),
         run: |call| count_distinct(call, Direction::Cols),
@@ -121,21 +133,24 @@ pub const BUILTINS: &[Declaration] = &[
             &[Param::required("data"), Param::text("type", "KMV"), Param::text("dir", "rc")],
             "As `countDistinct`. An estimate would do, but the count is exact, and `type` has no effect.",
         )
-        .named_after(1),
+        .named_after(1)
+        .constant(),
         effects: Effects::pure,
         facts: |args| count_facts(&args[0], known_direction(&args[2])),
         run: |call| count_distinct(call, call.choice(2, DIRECTIONS)?),
     },
     Declaration {
         id: Builtin::RowCountDistinctApprox,
-        signature: Signature::new("rowCountDistinctApprox", DATA_AND_SKETCH, "As `rowCountDistinct`; `type` has no effect.").named_after(1),
+        signature: Signature::new("rowCountDistinctApprox", DATA_AND_SKETCH, "As `rowCountDistinct`; `type` has no effect.").named_after(1)
+        .constant(),
         effects: Effects::pure,
         facts: |args| count_facts(&args[0], Some(Direction::Rows)),
         run: |call| count_distinct(call, Direction::Rows),
     },
     Declaration {
         id: Builtin::ColCountDistinctApprox,
-        signature: Signature::new("colCountDistinctApprox", DATA_AND_SKETCH, "As `colCountDistinct`; `type` has no effect.").named_after(1),
+        signature: Signature::new("colCountDistinctApprox", DATA_AND_SKETCH, "As `colCountDistinct`; `type` has no effect.").named_after(1)
+        .constant(),
         effects: Effects::pure,
         facts: |args| count_facts(&args[0], Some(Direction::Cols)),
         run: |call| count_distinct(call, Direction::Cols),
@@ -150,7 +165,8 @@ pub const BUILTINS: &[Declaration] = &[
              `B` has the shape of `A`, or is one row.",
         )
         .also(&["rcm"])
-        .returning(&["label", "size"]),
+        .returning(&["label", "size"])
+        .constant(),
         effects: Effects::pure,
         facts: |args| smallvec![args[0].matrix_of_same_shape().with_most_nonzeros(args[0].most_nonzeros); 2],
         run: |call| Ok(group::meet_row_classes(call.pool, call.matrix(0)?, call.matrix(1)?)?.into_iter().map(Value::from).collect()),

@@ -8,6 +8,7 @@ use ferrodml_kernels::group::{self, Operand};
 use ferrodml_kernels::reshape::Sequence;
 use ferrodml_kernels::{Dense, Matrix, Piece, Pool, Shape, Share};
 
+use crate::derivative::{Derivative, rule};
 use crate::split::{HoldsPositions, Kernel, Map, Parts, Split, Yield};
 use crate::{Call, Facts, Maker, Outline, Results, Size, Value, one};
 
@@ -62,6 +63,17 @@ pub(super) fn facts(args: &[Facts]) -> Results<Facts> {
         table_layout(|position| args[position].is_given()).1.map(|sizes| sizes.map(|size| args[size].as_size()));
     let [rows, cols] = sizes.filter(|sizes| !sizes.contains(&Size::Unknown)).unwrap_or_default();
     one(Facts::matrix(rows, cols).with_most_nonzeros(args[0].shape().map(Shape::cells)))
+}
+
+/// Each weight gets the gradient of its cell.
+pub(super) fn derivative(args: &[Facts]) -> Derivative {
+    if table_layout(|position| args[position].is_given()).0.is_none() {
+        return Derivative::Zero;
+    }
+    rule(
+        "cells = cells_at(d_result, matrix(A, length(A), 1), matrix(B, length(A), 1))
+         if (is_matrix(W)) d_W = matrix(cells, nrow(W), ncol(W)) else d_W = sum(cells)",
+    )
 }
 
 pub(super) fn run(call: &mut Call) -> Result<Results> {

@@ -7,6 +7,7 @@ pub mod windows;
 use ferrodml_kernels::neural::{self, Pooling};
 use smallvec::smallvec;
 
+use crate::derivative::{Derivative, rule};
 use crate::split::Map;
 use crate::{Builtin, Declaration, Effects, Facts, Param, Results, Signature, Size, one};
 
@@ -48,7 +49,8 @@ pub const BUILTINS: &[Declaration] = &[
         )
         .named_after(2)
         .ignoring(&[("bias", Some("it adds nothing: `bias_add(conv2d(...), b)` adds a bias"))])
-.splitting(windows::split),
+.splitting(windows::split)
+        .deriving(|_| of_convolution([("X", "_backward_data(F, d_result"), ("F", "_backward_filter(X, d_result")])),
         effects: Effects::pure,
         facts: |args| one_image_per_row(&args[0]),
         run: |call| Ok(one(windows::convolution(call)?.forward(call.pool, call.matrix(0)?, call.matrix(1)?)?)),
@@ -61,7 +63,8 @@ pub const BUILTINS: &[Declaration] = &[
             "The gradient of the filters of `conv2d`, summed over the batch, from the gradient `dout` of its result.",
         )
         .named_after(2)
-        .splitting(windows::split),
+        .splitting(windows::split)
+        .deriving(|_| of_convolution([("X", "_backward_data(d_result, dout"), ("dout", "(X, d_result")])),
         effects: Effects::pure,
         facts: |_| one(Facts::matrix(Size::Unknown, Size::Unknown)),
         run: |call| Ok(one(windows::convolution(call)?.backward_filter(call.pool, call.matrix(0)?, call.matrix(1)?)?)),
@@ -74,7 +77,8 @@ pub const BUILTINS: &[Declaration] = &[
             "The gradient of the images of `conv2d`, from its filters and the gradient `dout` of its result.",
         )
         .named_after(2)
-        .splitting(windows::split),
+        .splitting(windows::split)
+        .deriving(|_| of_convolution([("F", "_backward_filter(d_result, dout"), ("dout", "(d_result, F")])),
         effects: Effects::pure,
         facts: |args| one_image_per_row(&args[1]),
         run: |call| Ok(one(windows::convolution(call)?.backward_data(call.pool, call.matrix(0)?, call.matrix(1)?)?)),
@@ -88,7 +92,8 @@ pub const BUILTINS: &[Declaration] = &[
              The padding is ignored, and a window of nothing else gives the most negative finite double.",
         )
         .named_after(1)
-        .splitting(windows::split),
+        .splitting(windows::split)
+        .deriving(|_| of_pooling("X", "share_among_maxima(X, d_result")),
         effects: Effects::pure,
         facts: |args| one_image_per_row(&args[0]),
         run: |call| windows::pool(call, Pooling::Max),
@@ -97,7 +102,8 @@ pub const BUILTINS: &[Declaration] = &[
         id: Builtin::AvgPool,
         signature: Signature::new("avg_pool", POOLING, "As `max_pool`, but the mean. The padding counts as zeros.")
             .named_after(1)
-        .splitting(windows::split),
+        .splitting(windows::split)
+        .deriving(|_| of_pooling("X", "avg_pool_backward(X, d_result")),
         effects: Effects::pure,
         facts: |args| one_image_per_row(&args[0]),
         run: |call| windows::pool(call, Pooling::Average),
@@ -124,7 +130,8 @@ pub const BUILTINS: &[Declaration] = &[
             "The gradient of the images of `avg_pool`. Each cell of `dout` is shared equally over its window.",
         )
         .named_after(2)
-        .splitting(windows::split),
+        .splitting(windows::split)
+        .deriving(|_| of_pooling("dout", "avg_pool(d_result")),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| windows::pool_backward(call, Pooling::Average),
@@ -137,7 +144,8 @@ pub const BUILTINS: &[Declaration] = &[
             "Adds one value to each channel of the images in the rows of `X`. `b` is a column whose length divides \
              `ncol(X)`.",
         )
-        .splitting(|call| Map::of_call(call, |position| position == 0)),
+        .splitting(|call| Map::of_call(call, |position| position == 0))
+        .deriving(|_| rule("d_X = d_result; d_b = sums_by_channel(d_result, nrow(b))")),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| {
@@ -147,7 +155,12 @@ pub const BUILTINS: &[Declaration] = &[
     },
     Declaration {
         id: Builtin::BiasMultiply,
-        signature: Signature::new("bias_multiply", BIAS, "As `bias_add`, but multiplies.").splitting(|call| Map::of_call(call, |position| position == 0)),
+        signature: Signature::new("bias_multiply", BIAS, "As `bias_add`, but multiplies.").splitting(|call| Map::of_call(call, |position| position == 0))
+        .deriving(|_| {
+            rule(
+                "d_X = bias_multiply(d_result, b); d_b = sums_by_channel(term(d_result, X), nrow(b))",
+            )
+        }),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| {
@@ -165,7 +178,8 @@ pub const BUILTINS: &[Declaration] = &[
              mode `\"train\"` uses the batch's own mean and variance, divided by the count, and gives `mean1` as \
              `mu * mean0 + (1 - mu) * mean` and `var1` alike. The mode `\"test\"` uses and gives `mean0` and `var0`.",
         )
-        .returning(&["out", "mean1", "var1", "used_mean", "inv_sd"]),
+        .returning(&["out", "mean1", "var1", "used_mean", "inv_sd"])
+        .deriving(|_| rule(normalization::RULE)),
         effects: Effects::pure,
         facts: |args| shapes_of(args, &[0, 1, 1, 1, 1]),
         run: normalization::forward,
@@ -194,7 +208,12 @@ pub const BUILTINS: &[Declaration] = &[
              `sequences` is true, or else the last, and `c` is the last cell state. The other results have a row for \
              each step and are for `lstm_backward`.",
         )
-        .returning(&["out", "c", "hs", "cs", "gates"]),
+        .returning(&["out", "c", "hs", "cs", "gates"])
+        .deriving(|_| {
+            rule(
+                "[d_X, d_W, d_b, d_h0, d_c0] = lstm_backward(X, W, b, h0, c0, sequences, d_out, d_c, hs, cs, gates)",
+            )
+        }),
         effects: Effects::pure,
         facts: |args| {
             let (state, unknown) = (args[4].matrix_of_same_shape(), Size::Unknown);
@@ -218,6 +237,40 @@ pub const BUILTINS: &[Declaration] = &[
         run: recurrent::backward,
     },
 ];
+
+/// The gradient of `max_pool` in which ties share, and its transpose.
+pub const INTERNAL: &[Declaration] = &[
+    Declaration {
+        id: Builtin::ShareAmongMaxima,
+        signature: Signature::new("share_among_maxima", POOLING_GRADIENT, "")
+            .splitting(windows::split)
+            .deriving(|_| of_pooling("dout", "mean_at_maxima(X, d_result")),
+        effects: Effects::pure,
+        facts: same_shape,
+        run: |call| windows::pool_backward(call, Pooling::SharedMax),
+    },
+    Declaration {
+        id: Builtin::MeanAtMaxima,
+        signature: Signature::new("mean_at_maxima", POOLING_GRADIENT, "")
+            .deriving(|_| of_pooling("dout", "share_among_maxima(X, d_result")),
+        effects: Effects::pure,
+        facts: |args| one_image_per_row(&args[0]),
+        run: |call| {
+            let geometry = windows::pooling_geometry(call, true)?;
+            Ok(one(neural::mean_at_maxima(call.pool, &geometry, call.matrix(0)?, call.matrix(1)?)?))
+        },
+    },
+];
+
+/// For each parameter, the start of a call of a convolution with the same geometry.
+fn of_convolution(calls: [(&str, &str); 2]) -> Derivative {
+    const GEOMETRY: &str = "input_shape=input_shape, filter_shape=filter_shape, stride=stride, padding=padding";
+    rule(calls.map(|(param, call)| format!("d_{param} = conv2d{call}, {GEOMETRY})\n")).concat())
+}
+
+fn of_pooling(param: &str, call: &str) -> Derivative {
+    rule(format!("d_{param} = {call}, input_shape=input_shape, pool_size=pool_size, stride=stride, padding=padding)"))
+}
 
 fn one_image_per_row(batch: &Facts) -> Results<Facts> {
     one(Facts::matrix(batch.rows, Size::Unknown))

@@ -7,6 +7,20 @@ use smallvec::smallvec;
 
 use crate::{Call, Results, Value};
 
+/// `by_mean` and `by_variance` are the gradients of the statistics that were used.
+pub const RULE: &str = "
+    channels = nrow(gamma); count = length(X) / channels; centred = bias_add(X, -used_mean)
+    d_beta = sums_by_channel(d_out, channels); spread = sums_by_channel(d_out * centred, channels)
+    d_gamma = spread * inv_sd
+    by_mean = d_used_mean - gamma * inv_sd * d_beta; by_variance = -0.5 * inv_sd ^ 3 * (gamma * spread + d_inv_sd)
+    d_eps = sum(by_variance); trains = as.double(tolower(mode) == 'train')
+    d_mean0 = trains * mu * d_mean1 + (1 - trains) * (by_mean + d_mean1)
+    d_var0 = trains * mu * d_var1 + (1 - trains) * (by_variance + d_var1)
+    d_mu = trains * sum(d_mean1 * (mean0 - used_mean) + d_var1 * (var0 - 1 / inv_sd ^ 2 + eps))
+    by_mean = trains * (by_mean + (1 - mu) * d_mean1); by_variance = trains * (by_variance + (1 - mu) * d_var1)
+    d_X = bias_multiply(d_out, gamma * inv_sd)
+      + bias_add(bias_multiply(centred, 2 * by_variance / count), by_mean / count)";
+
 pub fn forward(call: &mut Call) -> Result<Results> {
     let (batch, [gamma, beta, old_mean, old_variance]) = (call.dense(0)?, by_channel(call, [1, 2, 3, 4])?);
     let is_training = call.choice(5, &[("train", true), ("test", false)])?;

@@ -37,7 +37,7 @@ pub(super) fn split(call: &Call) -> Result<Option<Split>> {
             let geometry = pooling_geometry(call, false)?;
             (geometry, &[0], rows(geometry.output_shape(geometry.channels)))
         }
-        Builtin::MaxPoolBackward | Builtin::AvgPoolBackward => {
+        Builtin::MaxPoolBackward | Builtin::AvgPoolBackward | Builtin::ShareAmongMaxima => {
             let geometry = pooling_geometry(call, true)?;
             (geometry, &[0, 1], rows(geometry.input_shape()))
         }

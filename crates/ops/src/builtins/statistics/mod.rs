@@ -6,6 +6,7 @@ use ferrodml_error::{Result, bail};
 use ferrodml_kernels::statistics::Sample;
 use ferrodml_kernels::{Dense, aggregate, reshape};
 
+use crate::derivative::{Derivative, rule, rule_of_formula};
 use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Type, Value, one};
 
 const WEIGHTED: &[Param] = &[Param::required("x"), Param::optional("w")];
@@ -14,7 +15,8 @@ pub const BUILTINS: &[Declaration] = &[
     Declaration {
         id: Builtin::Trace,
         signature: Signature::new("trace", &[Param::required("X")], "The sum of the diagonal of a square matrix.")
-            .also(&["tr"]),
+            .also(&["tr"])
+        .deriving(|_| rule("d_X = diag(matrix(d_result, nrow(X), 1))")),
         effects: Effects::pure,
         facts: double,
         run: |call| {
@@ -32,7 +34,8 @@ pub const BUILTINS: &[Declaration] = &[
             &[Param::required("x"), Param::required("w")],
             "The mean of the column `x` with the weights `w`: `sum(w * x) / sum(w)`.",
         )
-        .also(&["avg"]).splitting(surveys::split),
+        .also(&["avg"]).splitting(surveys::split)
+        .deriving(|_| rule_of_formula("sum(w * x) / sum(w)", &["x", "w"])),
         effects: Effects::pure,
         facts: double,
         run: |call| with_sample(call, Some(1), |sample| Ok(sample.mean())),
@@ -45,7 +48,11 @@ pub const BUILTINS: &[Declaration] = &[
             "The central moment of order `k` of the column `x`, called as `moment(x, k)` or with weights as \
              `moment(x, w, k)`. The divisor is the total weight. `k` is 2, 3 or 4, or 0 for the mean.",
         )
-        .also(&["centralMoment"]).splitting(surveys::split),
+        .also(&["centralMoment"]).splitting(surveys::split)
+        .deriving(|args| match args[2].is_given() {
+            true => rule_of_formula("weighted_moment(x, w, k)", &["x", "w"]),
+            false => rule_of_formula("weighted_moment(x, matrix(1, nrow(x), 1), w)", &["x"]),
+        }),
         effects: Effects::pure,
         facts: double,
         run: |call| {
@@ -65,7 +72,14 @@ pub const BUILTINS: &[Declaration] = &[
             "The covariance of two columns. The divisor is the number of rows, or the sum of the weights `w`, less 1. \
              So weights count rows, and must add up to more than 1. A single row gives 0.",
         )
-.splitting(surveys::split),
+.splitting(surveys::split)
+        .deriving(|args| match args[2].is_given() {
+            true => {
+                let products = "sum(w * (x - mean(x, w)) * (y - mean(y, w)))";
+                rule_of_formula(&format!("{products} / (sum(w) - 1)"), &["x", "y", "w"])
+            }
+            false => rule_of_formula("sum((x - mean(x)) * (y - mean(y))) / max(nrow(x) - 1, 1)", &["x", "y"]),
+        }),
         effects: Effects::pure,
         facts: double,
         run: |call| with_sample(call, Some(2), |sample| sample.covariance(call.column(1)?.cells())),
@@ -80,7 +94,8 @@ pub const BUILTINS: &[Declaration] = &[
              `p * W`, it is averaged with the next value (R's type 2). A matrix `p` gives a matrix of its shape, and \
              is never averaged (type 1). With NaN in `x`, or no rows, it is NaN.",
         )
-.splitting(surveys::split),
+.splitting(surveys::split)
+        .deriving(|args| of_ranks(args[2].is_given(), "quantiles", "as_cells(result), as_cells(d_result)")),
         effects: Effects::pure,
         facts: |args| one(quantile_facts(&args[if args[2].is_given() { 2 } else { 1 }])),
         run: |call| {
@@ -95,7 +110,8 @@ pub const BUILTINS: &[Declaration] = &[
             WEIGHTED,
             "The `quantile` at 0.5 of a column, which may have whole weights.",
         )
-.splitting(surveys::split),
+.splitting(surveys::split)
+        .deriving(|args| of_ranks(args[1].is_given(), "quantiles", "as_cells(result), as_cells(d_result)")),
         effects: Effects::pure,
         facts: double,
         run: |call| with_sample(call, Some(1), |sample| sample.quantile(call.pool, 0.5)),
@@ -107,12 +123,19 @@ pub const BUILTINS: &[Declaration] = &[
             WEIGHTED,
             "The mean of the middle half of the sorted values of a column, which may have whole weights. A value on \
              the border counts in part.",
-        ),
+        )
+        .deriving(|args| of_ranks(args[1].is_given(), "middle_half", "d_result")),
         effects: Effects::pure,
         facts: double,
         run: |call| with_sample(call, Some(1), |sample| sample.interquartile_mean(call.pool)),
     },
 ];
+
+/// The rule of a statistic of the sorted values. Weights that repeat them are constants.
+fn of_ranks(is_weighted: bool, statistic: &str, further: &str) -> Derivative {
+    let weights = if is_weighted { "w" } else { "matrix(1, nrow(x), 1)" };
+    rule(format!("d_x = gradient_of_{statistic}(x, {weights}, {further})"))
+}
 
 fn double(_: &[Facts]) -> Results<Facts> {
     one(Facts::of_type(Type::DOUBLE))

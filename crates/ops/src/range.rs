@@ -3,7 +3,8 @@
 use ferrodml_error::{Result, bail, error};
 use ferrodml_kernels::number_text::double;
 use ferrodml_kernels::reshape::Sequence;
-use ferrodml_ops::Value;
+
+use crate::Value;
 
 #[derive(Clone, Copy)]
 pub struct Range {

@@ -1,0 +1,247 @@
+//! Indexing by vectors of positions and by masks.
+//!
+//! A gather from a matrix is a product with a one-hot `selection`, and a mask is `removeEmpty`. So both are planned,
+//! streamed and differentiated as those are.
+
+use ferrodml_error::{Error, Result, bail, error};
+use ferrodml_frames::{Frame, select};
+use ferrodml_kernels::cellwise::Operand;
+use ferrodml_kernels::{Dense, Matrix, Pool, Shape, Sparse, as_index, index, reshape};
+
+use crate::derivative::{Derivative, spread_rule};
+use crate::indexing::{self, Axis, Selection};
+use crate::split::{Kernel, Map, Parts, Split, Yield};
+use crate::{
+    Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one,
+};
+
+const OF_ROWS: Param = Param::flag("of_rows", true);
+
+pub const BUILTINS: &[Declaration] = &[Declaration {
+    id: Builtin::Which,
+    signature: Signature::new(
+        "which",
+        &[Param::required("v")],
+        "The positions of the cells of a row or a column that are not zero, as a column. NaN is left out. If there are \
+         none, it has no rows.",
+    )
+    .constant(),
+    effects: Effects::pure,
+    facts: |_| one(Facts::matrix(Size::Unknown, Size::ONE)),
+    run: which,
+}];
+
+pub const INTERNAL: &[Declaration] = &[
+    Declaration {
+        id: Builtin::Selection,
+        signature: Signature::new("selection", &[Param::required("positions"), Param::required("count"), OF_ROWS], "")
+            .constant(),
+        effects: Effects::pure,
+        facts: |args| {
+            let rows = if args[0].is(Type::MATRIX) { args[0].rows.times(args[0].cols) } else { Size::Unknown };
+            one(Facts::matrix(rows, args[1].as_size()).with_one_per_row().with_most_nonzeros(rows.known()))
+        },
+        run: |call| {
+            let numbers = numbers(call.pool, Selection::One(&call.args[0]), call.size(1)?, axis(call, 2)?)?;
+            Ok(one(Matrix::from(Sparse::one_hot(call.pool, call.size(1)?, numbers)?)))
+        },
+    },
+    // The mask as a column, if it has a cell for each of `count` lines.
+    Declaration {
+        id: Builtin::Mask,
+        signature: Signature::new("mask", &[Param::required("mask"), Param::required("count"), OF_ROWS], "")
+            .taking_handles(|args| args[0].matrix_shape().is_some_and(|shape| shape.cols == 1))
+            .constant(),
+        effects: Effects::pure,
+        facts: |args| one(Facts::matrix(args[1].as_size(), Size::ONE)),
+        run: |call| match (call.shape(0)?, Shape::new(call.size(1)?, 1)) {
+            (shape, column) if shape == column => Ok(one(call.take(0))),
+            (shape, column) if shape == column.transposed() => Ok(one(reshape::transpose(call.pool, call.matrix(0)?)?)),
+            (shape, Shape { rows: count, .. }) => {
+                let noun = axis(call, 2)?.noun();
+                let error = error!(Shape, "a mask needs a cell for each of {count} {noun}s, but is a {shape} matrix");
+                Err(error.with_help("it picks whole rows or columns; `ifelse(test, a, X)` replaces single cells"))
+            }
+        },
+    },
+    // Of anything but a matrix.
+    Declaration {
+        id: Builtin::Gather,
+        signature: Signature::new("gather", &[Param::required("F"), Param::required("positions"), OF_ROWS], ""),
+        effects: Effects::pure,
+        facts: |_| one(Facts::of_type(Type::FRAME)),
+        run: |call| {
+            let Value::Frame(frame) = &call.args[0] else { return Err(takes_no_vector(&call.args[0])) };
+            let (axis, positions) = (axis(call, 2)?, Selection::One(&call.args[1]));
+            Ok(one(match axis {
+                Axis::Rows => select::rows_at(frame, &numbers(call.pool, positions, frame.rows(), axis)?)?,
+                Axis::Cols => select::part(frame, 0..frame.rows(), &columns_of(call.pool, frame, positions)?)?,
+            }))
+        },
+    },
+    // Each side is left out, or has one index, or the two ends of a range.
+    Declaration {
+        id: Builtin::Scatter,
+        signature: Signature::new(
+            "scatter",
+            &[
+                Param::required("X"),
+                Param::optional("rows"),
+                Param::optional("last_row"),
+                Param::optional("cols"),
+                Param::optional("last_col"),
+                Param::required("value"),
+            ],
+            "",
+        )
+        .splitting(|call| {
+            let survey = Split::Survey { builtin: call.builtin, steps: scatter_in_parts, result_bytes: 0 };
+            Ok(call.args[0].matrix_shape().map(|_| survey))
+        })
+        .deriving(scatter_derivative),
+        effects: Effects::pure,
+        facts: |args| one(Facts { types: super::cells::table_types(&args[0]), ..args[0].matrix_of_same_shape() }),
+        run: |call| match call.args[0].matrix_shape() {
+            Some(shape) => scatter_in(call.pool, call.args, 0, shape.rows).map(one),
+            None => scatter_in_frame(call).map(one),
+        },
+    },
+];
+
+fn axis(call: &Call, position: usize) -> Result<Axis> {
+    Ok(if call.flag(position)? { Axis::Rows } else { Axis::Cols })
+}
+
+fn takes_no_vector(target: &Value) -> Error {
+    error!(Type, "only a matrix or frame can be indexed by a vector, but this is {}", target.describe())
+}
+
+fn is_vector(shape: Shape) -> bool {
+    shape.rows == 1 || shape.cols == 1 || shape.cells() == 0
+}
+
+fn which(call: &mut Call) -> Result<Results> {
+    let vector = call.matrix(0)?;
+    if !is_vector(vector.shape()) {
+        let error = error!(Shape, "`which` needs a row or a column, but is given a {} matrix", vector.shape());
+        return Err(error.with_help("`nonzeroCells` gives the rows and columns of a matrix's non-zeros"));
+    }
+    let _room = call.pool.reserve::<f64>(vector.count_nonzeros())?;
+    let mut found = Vec::new();
+    for row in 0..vector.rows() {
+        vector.for_nonzeros_of_row(row, |col, cell| found.extend((!cell.is_nan()).then_some((row + col + 1) as f64)));
+    }
+    Ok(one(Dense::from_vec(call.pool, Shape::new(found.len(), 1), found)?))
+}
+
+/// The lines, from 0, that one side of an index picks of `count`.
+fn numbers(pool: &Pool, selection: Selection, count: usize, axis: Axis) -> Result<Vec<u32>> {
+    let Selection::One(Value::Matrix(positions)) = selection else {
+        let range = indexing::resolve(selection, count, axis)?;
+        return pool.reserve::<u32>(range.len()).map(|_| range.map(|number| number as u32).collect());
+    };
+    if !is_vector(positions.shape()) {
+        let (noun, shape) = (axis.noun(), positions.shape());
+        bail!(Shape, "the positions of {noun}s must be a row or a column, but are a {shape} matrix");
+    }
+    let number = |&position: &f64| match as_index(position) {
+        number @ 1.. if number as usize <= count => Ok(number as u32 - 1),
+        _ => {
+            let error =
+                indexing::resolve(Selection::One(&position.into()), count, axis).expect_err("it is out of range");
+            Err(match position {
+                0.0 => error.with_help("this vector holds positions; if it is a mask, index by `which(v)` or `v != 0`"),
+                ..0.0 => error.with_help("a negative position leaves nothing out: index by a mask"),
+                _ => error,
+            })
+        }
+    };
+    positions.to_dense(pool)?.cells().iter().map(number).collect()
+}
+
+fn columns_of(pool: &Pool, frame: &Frame, cols: Selection) -> Result<Vec<usize>> {
+    if !matches!(cols, Selection::One(Value::Matrix(_))) {
+        return frame_access::resolve_columns(frame, cols);
+    }
+    Ok(numbers(pool, cols, frame.cols(), Axis::Cols)?.into_iter().map(|col| col as usize).collect())
+}
+
+fn side(ends: &[Value]) -> Selection<'_> {
+    match ends {
+        [Value::Unset, ..] => Selection::All,
+        [one, Value::Unset, ..] => Selection::One(one),
+        _ => Selection::Range(&ends[0], &ends[1]),
+    }
+}
+
+fn unfit(value: &Value, part: Shape, target: &str) -> Error {
+    let error = error!(Shape, "cannot assign {} to {part} cells of a {target}", value.describe());
+    if value.shape() == Some(part.transposed()) { error.with_help("`t(X)` swaps rows and columns") } else { error }
+}
+
+/// The target has the rows from `top` on of a matrix of `height`. If all rows are assigned, so has the value.
+pub(crate) fn scatter_in(pool: &Pool, args: &mut [Value], top: usize, height: usize) -> Result<Value> {
+    let (shape, value) = (Kernel::matrix(&args[0])?.shape(), args[5].clone());
+    let cols = numbers(pool, side(&args[3..]), shape.cols, Axis::Cols)?;
+    let rows = match side(&args[1..]) {
+        Selection::All => numbers(pool, Selection::All, shape.rows, Axis::Rows)?,
+        some => numbers(pool, some, height, Axis::Rows)?.into_iter().map(|row| row.wrapping_sub(top as u32)).collect(),
+    };
+    let part = Shape::new(rows.len(), cols.len());
+    let source = match &value {
+        Value::Matrix(matrix) if matrix.shape() == part => Operand::Matrix(matrix),
+        other => Operand::Scalar(other.number().ok_or_else(|| unfit(other, part, "matrix"))?),
+    };
+    let target = Kernel::matrix(&args[0])?.clone();
+    // Once the target is taken, a lack of memory can no longer be mended on disk.
+    if !target.is_sparse() && target.owners() <= 2 {
+        args[0] = Value::Unset;
+    }
+    Ok(index::scatter(pool, target, &rows, &cols, source)?.into())
+}
+
+fn scatter_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let (mut args, mut outline) = (call.args.to_vec(), call.args[0].outline().expect("it is a matrix"));
+    let added = args[5].outline().map_or(outline.shape.rows, |own| own.nonzeros.unwrap_or(own.shape.cells()));
+    outline.nonzeros = outline.nonzeros.map(|count| count + added);
+    let cuts_value = !call.is_given(1) && args[5].matrix_shape().is_some();
+    let is_cut = |position| position == 0 || (position == 5 && cuts_value);
+    let map = Map::new(Kernel::Scatter { rows: outline.shape.rows }, &args, is_cut, vec![Yield::Rows(outline)]);
+    map.filter(|_| parts.shows_rows()).map_or(Ok(None), |map| parts.map(&map, &mut args))
+}
+
+fn scatter_in_frame(call: &mut Call) -> Result<Value> {
+    let Value::Frame(frame) = &call.args[0] else { return Err(takes_no_vector(&call.args[0])) };
+    let rows = numbers(call.pool, side(&call.args[1..]), frame.rows(), Axis::Rows)?;
+    let cols = columns_of(call.pool, frame, side(&call.args[3..]))?;
+    let (mut shared, part) = (frame.clone(), Shape::new(rows.len(), cols.len()));
+    call.take(0);
+    let (frame, value) = (std::sync::Arc::make_mut(&mut shared), &call.args[5]);
+    let cell = |row, col| match value {
+        Value::Frame(source) if source.shape() == part => Ok(source.get(row, col)),
+        other => frame_access::cell_of(other).ok_or_else(|| unfit(other, part, "frame")),
+    };
+    for (from_col, &col) in cols.iter().enumerate() {
+        rows.iter().enumerate().try_for_each(|(from, &row)| frame.set(row as usize, col, cell(from, from_col)?))?;
+    }
+    Ok(Value::Frame(shared))
+}
+
+/// The value gets the gradient of the cells that it is the last to write.
+fn scatter_derivative(args: &[Facts]) -> Derivative {
+    let index = |first: usize, one, last| match (args[first].is_given(), args[first + 1].is_given()) {
+        (true, true) => format!("seq(as.integer({one}), as.integer({last}))"),
+        (true, false) => String::from(one),
+        (false, _) => String::new(),
+    };
+    let (rows, cols) = (index(1, "rows", "last_row"), index(3, "cols", "last_col"));
+    let mut text = String::from("whole = broadcast(d_result, shape_code(result)); part = whole\n");
+    if !rows.is_empty() {
+        text += &format!("part = last_repeats(selection({rows}, nrow(whole))) %*% part\n");
+    }
+    if !cols.is_empty() {
+        text += &format!("part = part %*% t(last_repeats(selection({cols}, ncol(whole))))\n");
+    }
+    text += &format!("whole[{rows}, {cols}] = 0.0; d_X = whole\n");
+    spread_rule(text + "d_value = unbroadcast(part, shape_code(part), shape_code(value))")
+}
