@@ -73,14 +73,17 @@ def test_an_unknown_keyword_is_reported_by_the_compiler(sds):
 
 
 def test_an_unbundled_function_needs_a_library(sds, tmp_path):
+    names = list(inspect.signature(algorithm.sherlockPredict).parameters)[1:]
+    weights = [2.0] * len(names)
     with pytest.raises(RuntimeError, match="does not bundle"):
-        algorithm.outlierByArima(sds.from_numpy(A), k=2).compute()
+        algorithm.sherlockPredict(sds.from_numpy(A), *weights).compute()
     (tmp_path / "builtin").mkdir()
-    (tmp_path / "builtin/outlierByArima.dml").write_text(
-        "m_outlierByArima = function(matrix[double] X, double k = 3) return (matrix[double] Y) { Y = X * k }"
+    parameters = ", ".join(f"double {name}" for name in names)
+    (tmp_path / "builtin/sherlockPredict.dml").write_text(
+        f"m_sherlockPredict = function(matrix[double] X, {parameters}) return (matrix[double] Y) {{ Y = X * cW1 }}"
     )
     with SystemDSContext(library=tmp_path) as other:
-        assert_allclose(algorithm.outlierByArima(other.from_numpy(A), k=2).compute(), 2 * A)
+        assert_allclose(algorithm.sherlockPredict(other.from_numpy(A), *weights).compute(), 2 * A)
 
 
 def test_a_network_gives_each_layer_its_own_input_on_the_way_back(sds):

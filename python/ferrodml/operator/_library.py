@@ -18,6 +18,9 @@ _POSITIONAL = {
     "pcaTransform": "X Clusters Centering ScaleFactor",
 }
 
+# The `systemds` package gives only so many results of these, and programs unpack exactly that many.
+_RESULT_COUNTS = {"gridSearch": 2}
+
 _WEIGHTS = " ".join(f"{net}{part}{layer}" for net in "cwpsf" for layer in "123" for part in "Wb")
 
 # The parameters, and the kinds of the results, of what the bundled library lacks. `...` stands for further keywords.
@@ -27,8 +30,6 @@ _UNBUNDLED = {
         "X_train Y_train X_test Y_test metaList evaluationFunc evalFunHp lp lpHp primitives param baseLineScore cv ...",
         "frame matrix matrix frame",
     ),
-    "deepWalk": ("Graph w d gamma t ...", "matrix"),
-    "differenceStatistics": ("X Y", ""),
     "executePipeline": (
         "pipeline Xtrain Ytrain Xtest Ytest metaList hyperParameters flagsCount verbose startInd endInd ...",
         "matrix matrix matrix matrix scalar matrix matrix scalar list",
@@ -37,16 +38,8 @@ _UNBUNDLED = {
         "trainData testData pip applyFunc hp evaluationFunc evalFunHp ...",
         "matrix matrix matrix list list",
     ),
-    "glove": (
-        "input seed vector_size alpha eta x_max tol iterations print_loss_it maxTokens windowSize distanceWeighting "
-        "symmetric",
-        "frame",
-    ),
-    "lmPredictStats": ("yhat ytest lm", "matrix"),
-    "outlierByArima": ("X ...", "matrix"),
     "sherlock": ("X_train y_train", "matrix " * 30),
     "sherlockPredict": (f"X {_WEIGHTS}", "matrix"),
-    "sliceLineDebug": ("TK TKC tfmeta tfspec", "matrix"),
     "topk_cleaning": (
         "dataTrain primitives parameters evaluationFunc evalFunHp ...",
         "frame matrix matrix scalar matrix frame",
@@ -82,6 +75,7 @@ def names() -> list[str]:
 def algorithm(name: str) -> Callable[..., Any]:
     """The Python function for one of `names()`."""
     function = _NATIVE.get(name) or _bundled().get(name) or _unbundled(name)
+    function = function._replace(results=function.results[: _RESULT_COUNTS.get(name)])
     required = [parameter.name for parameter in function.parameters if parameter.default is None]
     positional = _POSITIONAL[name].split() if name in _POSITIONAL else required
     has_keywords = len(positional) < len(function.parameters) or "..." in _UNBUNDLED.get(name, ("",))[0]
