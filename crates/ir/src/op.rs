@@ -196,7 +196,8 @@ impl Op {
     pub fn effects(&self, args: &[&Facts]) -> Effects {
         match self {
             Self::Builtin(builtin, _) => (builtin.effects)(&owned(args)),
-            Self::Fail(_) | Self::CheckProduct(_) => Effects::STOPS,
+            // The derivatives of a loss that is no number mean nothing, even if its value is not used.
+            Self::Fail(_) | Self::CheckProduct(_) | Self::Check(Check::Loss) => Effects::STOPS,
             Self::Constant(_)
             | Self::Primitive(_)
             | Self::Index(_)

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use ferrodml_ir::{Function, FunctionId, Node, Op, Region, ValueId, Values};
+use ferrodml_ir::{Check, Function, FunctionId, Node, Op, Region, ValueId, Values};
 use ferrodml_ops::primitive::Primitive;
-use ferrodml_ops::{Builtin, Value};
+use ferrodml_ops::{Builtin, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Differentiator;
@@ -90,6 +90,10 @@ impl Preparer<'_, '_, '_> {
                 let holds = self.facts.get(node.args[0])?.number()? != 0.0;
                 let taken = node.regions.swap_remove(usize::from(!holds));
                 Some(self.splice(taken.nodes, &taken.results, out))
+            }
+            Op::Check(Check::Loss) if self.facts.get(node.args[0])?.is(Type::NUMBER) => {
+                node.op = Op::builtin(Builtin::AsDouble);
+                None
             }
             &mut Op::Call(callee) => self.inline(callee, node, out),
             // Otherwise the gradient of a factor would be formed transposed.

@@ -3,7 +3,7 @@
 mod costs;
 mod operators;
 
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ferrodml_compiler::{Level, Options};
 use ferrodml_runtime::Force;
@@ -73,10 +73,10 @@ fn fault(functions: &str, statements: &str, order: usize, mode: u64) -> Option<S
     let options = Options { plans_tiny_work: mode % 5 > 1, ..at_level(level) };
     let force = Force { stream: mode % 5 == 3, spill: mode % 10 == 3, ..Force::default() };
     let text = script(functions, statements, order, mode.is_multiple_of(2));
-    let found = catch_unwind(|| {
+    let found = catch_unwind(AssertUnwindSafe(|| {
         let record = run_forced(&text, options, force);
         record.failure.map_or(record.printed, |failure| failure.error.to_string())
-    });
+    }));
     let found = found.unwrap_or_else(|_| "a panic".into());
     (!found.is_empty())
         .then(|| format!("{statements}\n    order {order}, mode {mode}: {}", found.trim().replace('\n', "; ")))
