@@ -98,6 +98,9 @@ passes! {
     MachineCode "machine-code" Full "Translates fused passes and hot loops to machine code, on x86-64",
     Fusion "fusion" Full "Runs chains of operators in one pass over cache-sized tiles",
     Overlap "overlap" Full "Runs the independent Spark jobs of a group at once",
+    Placement "placement" Full "Weighs the later steps of a plan in choosing between the driver and Spark",
+    Prefetch "prefetch" Full "Fetches a result from Spark ahead of its use",
+    Broadcast "broadcast" Full "Sends a side input to Spark ahead of its use",
     Compress "compress" Full "Compresses tables that do not fit in memory, and what a long loop multiplies",
     Reuse "reuse" Full "Caches the results of costly operators, calls and loops, and gives them again",
 }

@@ -22,7 +22,7 @@ pub struct Pool(Arc<Ledger>);
 /// The owner of memory that can be moved elsewhere.
 pub trait Reclaim: Send + Sync {
     /// Frees memory until the pool uses at most `wanted_use` bytes, if it can. Tells whether there was any to free.
-    /// It is called from inside kernels, so it must neither wait for other threads' work nor take from the pool.
+    /// It is called from inside kernels, so it must neither wait for the work of its team nor take from the pool.
     fn reclaim(&self, wanted_use: usize) -> Result<bool>;
 }
 

@@ -12,7 +12,8 @@ use ferrodml_kernels::reshape::with_storage_restored;
 use ferrodml_kernels::{Claim, Matrix, Pool, Shape};
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Home, Outline, Remote, Type, Value};
+use crate::errand::{Delivery, Errand};
+use crate::{Home, Outline, Relay, Remote, Type, Value};
 
 /// A value that has had so many is no intermediate.
 const USES_OF_A_TABLE: usize = 4;
@@ -42,6 +43,7 @@ struct State {
     homes: SmallVec<[Home; 2]>,
     notes: Vec<Arc<dyn Any + Send + Sync>>,
     last_use: Instant,
+    errand: Option<Errand>,
 }
 
 impl State {
@@ -81,7 +83,8 @@ impl Held {
         let widenings =
             if let Home::Memory(Value::Matrix(Matrix::Dense(dense))) = &home { dense.widenings() } else { 0 };
         let sites = if let Home::Remote(own) = &home { own.federation().map(|_| own.clone()) } else { None };
-        let state = Mutex::new(State { homes: smallvec![home], notes: Vec::new(), last_use: Instant::now() });
+        let state =
+            Mutex::new(State { homes: smallvec![home], notes: Vec::new(), last_use: Instant::now(), errand: None });
         Self {
             kind,
             shape,
@@ -201,10 +204,7 @@ impl Held {
         let home = self.used().homes[0].clone();
         let value = match home {
             Home::Memory(_) | Home::Compressed(_) => return home.fetch(pool),
-            home => match home.fetch(pool)? {
-                Value::Matrix(Matrix::Dense(dense)) => with_storage_restored(pool, dense, self.widenings)?.into(),
-                other => other,
-            },
+            home => self.finish_errand().map_or_else(|| restored(&home, pool, self.widenings), Ok)?,
         };
         if let Value::Matrix(matrix) = &value
             && value.bytes() < Claim::STEP
@@ -216,6 +216,45 @@ impl Held {
             state.homes.insert(0, Home::Memory(value.clone()));
             value
         }))
+    }
+
+    /// Starts to fetch the value, and then to pass it to `relay`. Nothing shows of that but a quicker [`Self::fetch`]
+    /// and the relay's note, so it decides no placement. Tells whether it has started.
+    pub fn move_ahead(&self, pool: &Pool, relay: Option<Relay>) -> bool {
+        let mut state = self.state();
+        if state.errand.is_some() {
+            return false;
+        }
+        let (home, pool, widenings) = (state.homes[0].clone(), pool.clone(), self.widenings);
+        state.errand = Errand::start(move || {
+            let cells = if let Home::Memory(cells) = home { cells } else { restored(&home, &pool, widenings)? };
+            Ok(Delivery { note: relay.and_then(|relay| relay(cells.clone()).ok()), cells })
+        });
+        state.errand.is_some()
+    }
+
+    /// Waits for what [`Self::move_ahead`] has started.
+    pub fn arrive(&self, pool: &Pool) -> Result<()> {
+        let is_under_way = self.state().errand.is_some();
+        if is_under_way {
+            self.fetch(pool)?;
+            self.finish_errand();
+        }
+        Ok(())
+    }
+
+    fn finish_errand(&self) -> Option<Value> {
+        let errand = self.state().errand.take()?;
+        let Delivery { cells, note } = errand.finish()?;
+        // The newest note of a type is the first.
+        self.state().notes.splice(..0, note);
+        Some(cells)
+    }
+
+    /// Frees the memory of what [`Self::move_ahead`] has started. Tells whether there was such a thing.
+    pub(crate) fn call_off_errand(&self) -> bool {
+        let errand = self.state().errand.take();
+        errand.is_some()
     }
 
     /// When it was last used, if it takes memory that could be freed.
@@ -260,4 +299,12 @@ impl Held {
         state.last_use = Instant::now();
         state
     }
+}
+
+/// The cells of a home outside memory, in the storage that they had.
+fn restored(home: &Home, pool: &Pool, widenings: u8) -> Result<Value> {
+    Ok(match home.fetch(pool)? {
+        Value::Matrix(Matrix::Dense(dense)) => with_storage_restored(pool, dense, widenings)?.into(),
+        other => other,
+    })
 }

@@ -11,6 +11,7 @@ use ferrodml_kernels::compressed::{self, Compressed};
 use ferrodml_kernels::disk::{DiskMatrix, Scratch};
 use ferrodml_kernels::{Pool, Reclaim, Shape, Share};
 
+use crate::errand::Errand;
 use crate::{Held, Home, List, Outline, Pin, Type, Value};
 
 #[derive(Debug)]
@@ -18,6 +19,7 @@ pub struct Store {
     pool: Pool,
     scratch: Scratch,
     handles: Mutex<Vec<Weak<Held>>>,
+    calling_off: Mutex<()>,
     spills: AtomicUsize,
 }
 
@@ -32,6 +34,7 @@ impl Store {
             pool: Pool::reclaiming(budget, own.clone()),
             scratch: Scratch::compressing(folder, options.within(budget)),
             handles: Mutex::default(),
+            calling_off: Mutex::default(),
             spills: 0.into(),
         })
     }
@@ -104,15 +107,28 @@ impl Store {
         held
     }
 
+    /// Tells whether there was one. A thread that comes meanwhile waits for the memory too.
+    fn call_off_an_errand(&self, handles: &[Weak<Held>]) -> bool {
+        let _alone = self.calling_off.lock().unwrap_or_else(PoisonError::into_inner);
+        handles.iter().filter_map(Weak::upgrade).any(|held| held.call_off_errand())
+    }
+
     fn handles(&self) -> MutexGuard<'_, Vec<Weak<Held>>> {
         self.handles.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Reclaim for Store {
-    /// The values that have been idle for longest go first.
+    /// What is moved ahead of its use goes first, and makes no room for itself. Then go the values that have been idle
+    /// for longest.
     fn reclaim(&self, wanted_use: usize) -> Result<bool> {
+        if Errand::is_this_thread() {
+            return Ok(false);
+        }
         let handles = self.handles().clone();
+        if self.call_off_an_errand(&handles) {
+            return Ok(true);
+        }
         let idle = |handle: Weak<Held>| Some((handle.upgrade()?.idle_since()?, handle));
         let mut candidates: Vec<_> = handles.into_iter().filter_map(idle).collect();
         candidates.sort_by_key(|&(last_use, _)| last_use);

@@ -32,6 +32,8 @@ pub(crate) struct Context<'a> {
     pub round: Option<&'a Round<'a>>,
     /// In a run that keeps lineage. It must see each call and each round of a loop run.
     pub tracer: Option<&'a Tracer<'a>>,
+    /// In a step of a plan, the seconds by which the later steps take longer if this one runs in the cluster.
+    pub leaning: f64,
 }
 
 impl Context<'_> {
@@ -79,6 +81,9 @@ impl Context<'_> {
             Some(tracer) => self.operate_traced(tracer, code, frame, operation),
         });
         outcome.map_err(crate::operation::at(&operation.site))??;
+        if !self.run.resources.backends.is_empty() {
+            self.look_along_code(code, frame, address);
+        }
         Ok(address + 1)
     }
 

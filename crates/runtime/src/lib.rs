@@ -1,5 +1,6 @@
 //! The execution of compiled DML programs.
 
+mod ahead;
 mod by_name;
 mod call_frame;
 mod demands;
@@ -40,7 +41,7 @@ use statistics::Statistics;
 
 pub use crate::file_system::FileSystem;
 pub use crate::parfor::remote;
-pub use crate::places::{Place, Quote, Request, Sites};
+pub use crate::places::{Place, Quote, Request, Sites, Tariff};
 pub use crate::resources::{Force, Resources};
 pub use crate::threads::{Threads, contained};
 pub use crate::tracer::Origin;
@@ -160,7 +161,7 @@ impl<'a> Run<'a> {
     }
 
     fn context<'c>(&'c self, executable: &'c Executable, seeds: &'c Seeds) -> Context<'c> {
-        Context { run: self, executable, seeds, depth: 0, workers: 1, round: None, tracer: None }
+        Context { run: self, executable, seeds, depth: 0, workers: 1, round: None, tracer: None, leaning: 0.0 }
     }
 
     /// A message is shown once in a run.

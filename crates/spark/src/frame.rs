@@ -57,6 +57,10 @@ impl Remote for ResidentFrame {
         transfer_time(self.bytes)
     }
 
+    fn is_worked_on_elsewhere(&self) -> bool {
+        true
+    }
+
     fn head(&self) -> Option<Arc<Frame>> {
         Some(self.head.clone())
     }

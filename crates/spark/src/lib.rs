@@ -20,6 +20,7 @@ mod planner;
 mod program;
 mod session;
 mod settings;
+mod side;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -30,9 +31,9 @@ use cluster::{Cluster, Jvm, Simulated, Watch};
 use ferrodml_error::Result;
 use ferrodml_kernels::Bytes;
 use ferrodml_kernels::parallel::lock;
-use ferrodml_ops::Value;
+use ferrodml_ops::{Relay, Value};
 use ferrodml_runtime::remote::Offer;
-use ferrodml_runtime::{Place, Quote, Request};
+use ferrodml_runtime::{Place, Quote, Request, Tariff};
 pub use files::Hadoop;
 use session::{Count, Counts, Session};
 pub use settings::Settings;
@@ -84,6 +85,15 @@ impl Spark {
 impl Place for Spark {
     fn quote(&self, request: &Request, args: &mut [Value]) -> Result<Option<Quote<'_>>> {
         placement::quote(self, request, args)
+    }
+
+    fn tariff(&self, budget: usize) -> Option<Tariff> {
+        Some(placement::tariff(self, budget))
+    }
+
+    fn broadcast(&self, matrix: &Value) -> Option<Relay> {
+        // Another thread may be starting the cluster, which is not worth waiting for.
+        side::relay(self.session.try_lock().ok()?.clone()?, matrix)
     }
 
     fn run_parfor(&self, offer: &Offer) -> Result<bool> {

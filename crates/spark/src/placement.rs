@@ -4,15 +4,18 @@ use ferrodml_error::{Result, error};
 use ferrodml_kernels::{Bytes, Share};
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::split::{Move, Split, matrices, spread};
-use ferrodml_ops::{Builtin, Results, Type, Value, disk_time};
-use ferrodml_runtime::places::{distinct, fetch_time};
-use ferrodml_runtime::{Quote, Request, Work};
+use ferrodml_ops::{Builtin, Results, Type, Value};
+use ferrodml_runtime::places::{distinct, fetch_time, spilling_time};
+use ferrodml_runtime::{Quote, Request, Tariff, Work};
 
 use crate::frame::ResidentFrame;
 use crate::matrix::{Resident, transfer_time};
 use crate::operators::Dispatch;
 use crate::session::LEAST_BLOCK_BYTES;
 use crate::{Spark, files, lock};
+
+/// A copy is taken to have ten uses.
+const SHARE_OF_SENDING: f64 = 0.1;
 
 pub fn quote<'a>(spark: &'a Spark, request: &Request, args: &mut [Value]) -> Result<Option<Quote<'a>>> {
     // Only a look at the file tells whether it is for the executors.
@@ -94,16 +97,28 @@ fn may_be_wanted(spark: &Spark, request: &Request, args: &[Value]) -> bool {
             < fetch_time(distinct(args))
 }
 
+pub fn tariff(spark: &Spark, budget: usize) -> Tariff {
+    Tariff {
+        job: transfer_time(job_bytes(budget)),
+        transfer: transfer_time,
+        share_of_sending: SHARE_OF_SENDING,
+        has: |value| matches!(value, Value::Held(held) if held.remote::<Resident>().or_else(|| held.note()).is_some()),
+        is_forced: spark.settings.is_forced,
+    }
+}
+
+/// A job takes as long as collecting this, and less where the driver has little room for what it collects.
+fn job_bytes(budget: usize) -> usize {
+    (2 * LEAST_BLOCK_BYTES).min(Share::PIECE.of(budget))
+}
+
 /// The quote for work on `args` that makes about `result_bytes`. The size of the cluster is not known before it
 /// starts, so the arithmetic is taken to last as long as on the driver.
 pub fn time(spark: &Spark, request: &Request, args: &[Value], result_bytes: usize) -> f64 {
-    /// What is sent stays there, so one operator pays only a share of that.
-    const USES_OF_A_COPY: f64 = 10.0;
     let (budget, operands) = (request.budget(), || distinct(args).filter(|arg| arg.matrix_shape().is_some()));
     let local = || operands().filter(|arg| Resident::of_remote(arg).is_none());
     let total = operands().map(Value::bytes).fold(result_bytes, usize::saturating_add);
-    // A job takes as long as collecting this, and less where the driver has little room for what it collects.
-    let job_bytes = (2 * LEAST_BLOCK_BYTES).min(Share::PIECE.of(budget));
+    let job_bytes = job_bytes(budget);
     if spark.settings.is_forced {
         let is_tall =
             |arg: &Value| spark.settings.block_rows.zip(arg.shape()).is_some_and(|(most, own)| own.rows > most);
@@ -115,10 +130,8 @@ pub fn time(spark: &Spark, request: &Request, args: &[Value], result_bytes: usiz
             return Quote::FIRST;
         }
     }
-    let sending = transfer_time(local().map(Value::bytes).fold(0, usize::saturating_add)) / USES_OF_A_COPY;
-    // On the driver, work of this size would push as much out of memory.
-    let spilling = if total > Share::CROWDING.of(budget) { disk_time(total) } else { 0.0 };
-    transfer_time(job_bytes) + fetch_time(local()) + sending - spilling
+    let sending = transfer_time(local().map(Value::bytes).fold(0, usize::saturating_add)) * SHARE_OF_SENDING;
+    transfer_time(job_bytes) + fetch_time(local()) + sending - spilling_time(total, budget)
 }
 
 /// The work is going to run on the driver, which fetches its operands.

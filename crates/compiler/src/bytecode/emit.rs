@@ -24,6 +24,9 @@ pub(crate) fn assemble(Optimized { program, facts, summaries, .. }: &Optimized, 
         functions,
         traced_inputs: options.traces.then(|| inputs.collect()),
         reuses: options.runs(Pass::Reuse),
+        places_plans: options.runs(Pass::Placement),
+        prefetches: options.runs(Pass::Prefetch),
+        broadcasts: options.runs(Pass::Broadcast),
         demands: demands::of(program, facts, summaries),
     }
 }

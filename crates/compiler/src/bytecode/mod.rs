@@ -31,6 +31,11 @@ pub struct Executable {
     pub traced_inputs: Option<Vec<Arc<str>>>,
     /// Whether results may be cached.
     pub reuses: bool,
+    /// Whether later steps have a say in where a step runs.
+    pub places_plans: bool,
+    /// Whether values may be fetched from a cluster ahead of their use, and sent there.
+    pub prefetches: bool,
+    pub broadcasts: bool,
     pub demands: Vec<Demand>,
     pub(crate) interface: Option<crate::Interface>,
     /// What [`crate::Compiler::origin`] has given for it.

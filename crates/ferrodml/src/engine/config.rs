@@ -77,6 +77,11 @@ fn set(key: &str, value: &str, builder: &mut EngineBuilder) -> Result<bool, &'st
             "depth_first" | "pipeline_depth_first" | "max_parallelize" | "auto" => {}
             _ => return Err("an order such as `DEPTH_FIRST`, `BREADTH_FIRST` or `MIN_INTERMEDIATE`"),
         },
+        ("async.prefetch" | "async.broadcast", word) => {
+            let pass = if key == "async.prefetch" { Pass::Prefetch } else { Pass::Broadcast };
+            let is_on: bool = word.parse().map_err(|_| "`true` or `false`")?;
+            builder.disabled.extend((!is_on).then(|| pass.name().into()));
+        }
         ("defaultblocksize", _) => {
             builder.settings.block_size =
                 value.parse().ok().filter(|size| (1..=46_340).contains(size)).ok_or("a size from 1 to 46340")?
@@ -113,4 +118,19 @@ fn set(key: &str, value: &str, builder: &mut EngineBuilder) -> Result<bool, &'st
         setting => return Ok(ALWAYS_SO.contains(&setting)),
     }
     Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_keys_for_transfers_switch_their_passes() {
+        for (key, pass) in [("async.prefetch", Pass::Prefetch), ("async.broadcast", Pass::Broadcast)] {
+            let mut builder = EngineBuilder::default();
+            assert_eq!((set(key, "true", &mut builder), builder.disabled.len()), (Ok(true), 0));
+            assert!(set(key, "FALSE", &mut builder) == Ok(true) && builder.disabled == [pass.name()]);
+            assert!(set(key, "soon", &mut builder).is_err());
+        }
+    }
 }

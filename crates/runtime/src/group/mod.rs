@@ -10,12 +10,14 @@ use ferrodml_compiler::plan::{Freshness, Group, Plan, PlanStep, Safeguard, StepA
 use ferrodml_ir::Site;
 use ferrodml_kernels::block::{BlockProgram, Inset};
 use ferrodml_ops::{Value, one};
+use overlap::Early;
 use smallvec::SmallVec;
 use tasks::Proof;
 
 use crate::Work;
 use crate::interpreter::{Context, Outcome};
 use crate::operation::at;
+use crate::places::is_in_cluster;
 use crate::statistics::Done;
 
 impl Context<'_> {
@@ -81,12 +83,21 @@ impl Context<'_> {
                 }
             };
         let has_backends = !self.run.resources.backends.is_empty();
-        let (overlaps, mut early) = (has_backends && group.overlaps() && destination.is_none(), Vec::new());
+        let (overlaps, mut early) = (group.overlaps() && destination.is_none(), Vec::<Early>::new());
+        let (mut has_cluster, mut has_news) = (has_backends && registers.iter().any(is_in_cluster), true);
         let mut steps = plan.steps.iter().enumerate();
         while let Some((done, step)) = steps.next() {
+            let is_open = |at: &usize| early.iter().all(|(done, ..)| done != at);
+            // Small work has no choice to make.
+            let context = if has_cluster && (has_news || step.args.iter().any(|arg| is_held(&registers[arg.0]))) {
+                let later = (done + 1..plan.steps.len()).filter(is_open).map(|at| &plan.steps[at]);
+                self.look_along_plan((step, group.site(step)), later, registers)
+            } else {
+                *self
+            };
             if done >= plan.doubtful_steps {
                 inputs.clear();
-                if overlaps {
+                if overlaps && has_cluster {
                     let take_step =
                         |context: &Context, step: &PlanStep, own: &mut [Value]| timed(context, step, None, own);
                     self.run_jobs_at_once((&plan.steps, done), registers, &mut early, take_step);
@@ -100,9 +111,13 @@ impl Context<'_> {
                 }
                 None => {
                     let inset = destination.and_then(|destination| destination.inset(plan, step)).zip(target.as_mut());
-                    timed(self, step, inset, registers)
+                    timed(&context, step, inset, registers)
                 }
             };
+            if has_backends {
+                has_news = step.outs.iter().any(|&out| is_held(&registers[out]));
+                has_cluster |= step.outs.iter().any(|&out| is_in_cluster(&registers[out]));
+            }
             match (outcome?, &step.action) {
                 (Done::Abandoned, StepAction::Nonzeros { .. }) => {}
                 (Done::Abandoned, _) => {
@@ -170,6 +185,10 @@ impl Context<'_> {
         step.outs.iter().zip(results).for_each(|(&out, result)| registers[out] = result);
         Ok(done)
     }
+}
+
+fn is_held(value: &Value) -> bool {
+    matches!(value, Value::Held(_))
 }
 
 fn is_elsewhere(value: &Value) -> bool {

@@ -5,19 +5,16 @@ use ferrodml_compiler::plan::{PlanStep, StepAction, Task};
 use ferrodml_kernels::aggregate::Over;
 use ferrodml_kernels::block::Output;
 use ferrodml_kernels::interrupt;
+use ferrodml_ops::Value;
 use ferrodml_ops::primitive::Primitive;
-use ferrodml_ops::{Home, Value};
 use rayon::prelude::*;
 
 use crate::interpreter::{Context, Outcome};
+use crate::places::is_in_cluster;
 use crate::statistics::Done;
 
 /// A step that has run before its turn: its place in the plan, how it went, and the registers that it left.
 pub(super) type Early = (usize, Outcome<Done>, Vec<Value>);
-
-fn is_in_cluster(value: &Value) -> bool {
-    matches!(value, Value::Held(held) if matches!(held.nearest(), Home::Remote(own) if own.is_worked_on_elsewhere()))
-}
 
 /// Whether it waits for a cluster, and has its arguments. Results of rows are lazy there, and take no job.
 fn is_ready_job(step: &PlanStep, registers: &[Value]) -> bool {

@@ -3,14 +3,18 @@
 mod compressed;
 mod disk;
 mod memory;
+mod outlook;
 mod sites;
 
 use ferrodml_error::{ErrorKind, Result};
 use ferrodml_ir::Site;
+use ferrodml_kernels::Share;
 use ferrodml_kernels::compressed::When;
 use ferrodml_ops::split::Split;
-use ferrodml_ops::{Builtin, Call, Effects, Host, Results, Store, Value, compression};
+use ferrodml_ops::{Builtin, Call, Effects, Home, Host, Relay, Results, Store, Value, compression, disk_time};
 pub(crate) use memory::{RAISE_LIMIT, cannot_stream};
+pub use outlook::Tariff;
+pub(crate) use outlook::{Need, Outlook};
 pub use sites::{Sites, at_sites};
 use smallvec::SmallVec;
 
@@ -25,6 +29,16 @@ pub trait Place: Send + Sync {
     /// Nothing if it does not take the work. A matrix among `args` is a [`Value::Matrix`] or a [`Value::Held`], and a
     /// list may hold either.
     fn quote(&self, request: &Request, args: &mut [Value]) -> Result<Option<Quote<'_>>>;
+
+    /// The prices behind its quotes, if it is a cluster. With them, the later steps of a plan count too.
+    fn tariff(&self, _budget: usize) -> Option<Tariff> {
+        None
+    }
+
+    /// What would send the matrix whole to all its workers, unless that has been done or would not pay.
+    fn broadcast(&self, _matrix: &Value) -> Option<Relay> {
+        None
+    }
 
     /// Runs the rounds of a `parfor`, and tells whether it has.
     fn run_parfor(&self, _offer: &crate::remote::Offer) -> Result<bool> {
@@ -125,7 +139,8 @@ impl Request<'_> {
         let own = [&memory::Memory as &dyn Place, &disk::Disk, &compressed::OnCodes].into_iter().skip(is_small.into());
         let mut quotes = SmallVec::<[_; 4]>::new();
         for place in resources.backends.iter().map(Box::as_ref).chain(own) {
-            quotes.extend(place.quote(self, args)?);
+            let later = self.later_time(place);
+            quotes.extend(place.quote(self, args)?.map(|quote| Quote { seconds: quote.seconds + later, ..quote }));
         }
         quotes.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
         for Quote { seconds, run } in quotes {
@@ -139,6 +154,12 @@ impl Request<'_> {
             }
         }
         Err(shortage.expect("memory takes all work"))
+    }
+
+    /// What running there adds to the later steps of the plan at hand.
+    fn later_time(&self, place: &dyn Place) -> f64 {
+        let context = &self.host.context;
+        if context.executable.places_plans && place.tariff(self.budget()).is_some() { context.leaning } else { 0.0 }
     }
 
     /// Runs a part of the work, wherever that is best done.
@@ -199,6 +220,16 @@ pub fn distinct(args: &[Value]) -> impl Iterator<Item = &Value> {
 /// The memory that the arguments take together.
 pub fn distinct_bytes(args: &[Value]) -> usize {
     distinct(args).map(Value::bytes).fold(0, usize::saturating_add)
+}
+
+/// Whether only a cluster has it.
+pub(crate) fn is_in_cluster(value: &Value) -> bool {
+    matches!(value, Value::Held(held) if matches!(held.nearest(), Home::Remote(own) if own.is_worked_on_elsewhere()))
+}
+
+/// On the driver, work on so many bytes may push as much out of memory.
+pub fn spilling_time(bytes: usize, budget: usize) -> f64 {
+    if bytes > Share::CROWDING.of(budget) { disk_time(bytes) } else { 0.0 }
 }
 
 /// About the seconds to bring these values into memory.

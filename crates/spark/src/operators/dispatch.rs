@@ -14,9 +14,8 @@ use crate::matrix::{Blocks, Resident};
 use crate::parcel::{MOST_BYTES, Parcel};
 use crate::program::{Op, Route};
 use crate::session::Session;
+use crate::side::{Broadcast, INLINE_BYTES};
 
-/// A value up to this size travels with the tasks. A broadcast of its own would take longer.
-const INLINE_BYTES: usize = 64 << 10;
 /// A longer chain of lazy nodes is computed, so that programs and the recursion over them stay small.
 pub(super) const LONGEST_CHAIN: usize = 48;
 
@@ -26,9 +25,6 @@ pub struct Dispatch<'a> {
     pub session: Arc<Session>,
     pub pool: &'a Pool,
 }
-
-/// A note on a matrix that has been sent as a side input.
-struct Broadcast(Arc<Session>, Output);
 
 impl<'a> Dispatch<'a> {
     pub fn new(spark: &Spark, request: &'a Request<'a>) -> Result<Self> {
@@ -80,20 +76,20 @@ impl<'a> Dispatch<'a> {
     /// The whole value, for every block. A large one is broadcast once for all the work that reads it.
     pub fn side(&self, value: &Value) -> Result<Output> {
         let held = if let Value::Held(held) = value { Some(held) } else { None };
-        if let Some(known) = held.and_then(|held| held.note::<Broadcast>()).filter(|known| self.is_ours(&known.0)) {
-            return Ok(known.1.clone());
+        held.map_or(Ok(()), |held| held.arrive(self.pool))?;
+        if let Some(known) = Broadcast::of(value, &self.session) {
+            return Ok(known);
         }
         let (mut opened, mut opener) = (value.clone(), Opener::new(self.pool));
         opener.open(&mut opened)?;
-        let (parcel, no_blocks) = (Parcel::of(opened), Arc::new(Layout::of_tasks(0)));
+        let parcel = Parcel::of(opened);
         if parcel.bytes() <= INLINE_BYTES {
-            return Ok(Node::map(&no_blocks, Op::Constant(parcel.encode()?), Vec::new()).output(0));
+            return Ok(Node::map(&Layout::of_tasks(0).into(), Op::Constant(parcel.encode()?), Vec::new()).output(0));
         }
         self.request.explain(|| format!("broadcasts {}", Bytes(parcel.bytes())));
-        let sent = Stream::Sent(vec![self.session.send(&parcel)?]);
-        let output = Node::new(&no_blocks, Op::Take, Vec::new(), vec![sent]).output(0);
-        held.inspect(|held| held.attach(Arc::new(Broadcast(self.session.clone(), output.clone()))));
-        Ok(output)
+        let broadcast = Broadcast::new(self.session.clone(), &parcel)?;
+        held.inspect(|held| held.attach(broadcast.clone()));
+        Ok(broadcast.output.clone())
     }
 
     fn is_ours(&self, session: &Arc<Session>) -> bool {

@@ -3,6 +3,7 @@
 mod checks;
 mod cluster;
 mod object_store;
+mod planning;
 mod s3;
 pub mod scripts;
 mod simulated;

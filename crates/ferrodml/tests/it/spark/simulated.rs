@@ -8,11 +8,11 @@ use super::{Cluster, TINY, checks, scripts, settings};
 use crate::engine::run;
 use crate::printed::difference;
 
-fn tiny() -> Cluster {
+pub fn tiny() -> Cluster {
     Cluster::new(Spark::simulated(settings("test", true, TINY)), 1 << 30)
 }
 
-fn hybrid(memory: usize) -> Cluster {
+pub fn hybrid(memory: usize) -> Cluster {
     Cluster::new(Spark::simulated(settings("test", false, &[])), memory)
 }
 
