@@ -4,8 +4,8 @@ use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::matmul::matmul;
-use faer::linalg::svd::{self as faer_svd, ComputeSvdVectors::Thin};
-use faer::{Accum, Mat, MatRef, Par};
+use faer::linalg::svd::{self as faer_svd, ComputeSvdVectors::Thin, SvdParams};
+use faer::{Accum, Auto, Mat, MatRef, Par};
 
 use crate::support::{by_rows, largest_magnitude, parallelism, require_finite, require_symmetric, unit_for, volume};
 use crate::{Failure, Result};
@@ -68,10 +68,19 @@ pub fn svd(a: &[f64], rows: usize, cols: usize) -> Result<Svd> {
     let (scaled, unit) = near_one(a, rows, cols)?;
     let (count, par) = (rows.min(cols), effort(rows, cols));
     let (mut u, mut values, mut v) = (Mat::zeros(rows, count), Diag::zeros(count), Mat::zeros(cols, count));
-    let mut scratch = MemBuffer::new(faer_svd::svd_scratch::<f64>(rows, cols, Thin, Thin, par, Default::default()));
-    let stack = MemStack::new(&mut scratch);
-    faer_svd::svd(scaled.as_ref(), values.as_mut(), Some(u.as_mut()), Some(v.as_mut()), par, stack, Default::default())
-        .map_err(|_| Failure::NoConvergence)?;
+    let (usual, long_side): (SvdParams, _) = (Auto::<f64>::auto(), rows.max(cols) as f64);
+    for params in [usual, SvdParams { qr_ratio_threshold: f64::INFINITY, ..usual }] {
+        let mut scratch = MemBuffer::new(faer_svd::svd_scratch::<f64>(rows, cols, Thin, Thin, par, params.into()));
+        let stack = MemStack::new(&mut scratch);
+        faer_svd::svd(scaled.as_ref(), values.as_mut(), Some(u.as_mut()), Some(v.as_mut()), par, stack, params.into())
+            .map_err(|_| Failure::NoConvergence)?;
+        // faer starts on a long matrix with its QR, which drops what a column adds to the others if that is below 16
+        // roundings for each row. A value is then about 0, and the slower way without it keeps those digits.
+        let has_used_qr = long_side / count as f64 > params.qr_ratio_threshold;
+        if !has_used_qr || values[count - 1] > 32.0 * long_side * f64::EPSILON * values[0] {
+            break;
+        }
+    }
     let values = values.column_vector().iter().map(|value| value * unit).collect();
     Ok(Svd { u: by_rows(u.as_ref()), values, v: by_rows(v.as_ref()) })
 }
@@ -193,6 +202,18 @@ mod tests {
         let Svd { u, values, v } = svd(&a, 60, 12).unwrap();
         assert_close(&values[9..], &[0.0; 3]);
         assert_close(&product(&times_diagonal(&u, &values), &transposed(&v, 12, 12), 60, 12, 12), &a);
+    }
+
+    #[test]
+    fn a_long_matrix_keeps_what_parts_two_of_its_lines() {
+        let (rows, mut tall) = (20_000, random(20_000, 4));
+        tall.chunks_exact_mut(4).for_each(|row| row[2] = row[0] + 1e-11 * row[2]);
+        for (a, rows, cols) in [(transposed(&tall, rows, 4), 4, rows), (tall, rows, 4)] {
+            let Svd { u, values, v } = svd(&a, rows, cols).unwrap();
+            let rebuilt = product(&times_diagonal(&u, &values), &transposed(&v, cols, 4), rows, 4, cols);
+            assert!(rebuilt.iter().zip(&a).all(|(own, wanted)| (own - wanted).abs() < 1e-13));
+            assert!((1e-10..1e-8).contains(&values[3]), "{values:?}");
+        }
     }
 
     #[test]
