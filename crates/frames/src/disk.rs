@@ -1,10 +1,9 @@
 //! A frame in the temporary file. Any of its rows and columns can be read alone, and parts share their cells.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use ferrodml_error::Result;
-use ferrodml_kernels::disk::{Extent, Scratch};
+use ferrodml_kernels::disk::{Extent, Runs, Scratch};
 use ferrodml_kernels::{Pool, Shape};
 
 use crate::stack::recast;
@@ -15,16 +14,7 @@ pub struct DiskFrame {
     /// The names, types and metadata, with no rows. A chunk of another type is converted when it is read.
     head: Frame,
     rows: usize,
-    columns: Vec<Vec<Run>>,
-}
-
-#[derive(Clone, Debug)]
-struct Run {
-    chunk: Arc<StoredChunk>,
-    /// The rows of the chunk that are used.
-    rows: Range<usize>,
-    /// The row of the frame that follows them.
-    end: usize,
+    columns: Vec<Runs<StoredChunk>>,
 }
 
 #[derive(Debug)]
@@ -49,23 +39,10 @@ impl StoredChunk {
     }
 }
 
-fn push(runs: &mut Vec<Run>, chunk: Arc<StoredChunk>, rows: Range<usize>) {
-    runs.push(Run { end: runs.last().map_or(0, |run| run.end) + rows.len(), chunk, rows });
-}
-
-/// The chunks that hold `rows`, each with its own numbers of them.
-fn covering(runs: &[Run], rows: Range<usize>) -> impl Iterator<Item = (&Arc<StoredChunk>, Range<usize>)> {
-    runs[runs.partition_point(|run| run.end <= rows.start)..].iter().map_while(move |run| {
-        let top = run.end - run.rows.len();
-        let (start, end) = (rows.start.max(top), rows.end.min(run.end));
-        (start < end).then(|| (&run.chunk, run.rows.start + start - top..run.rows.start + end - top))
-    })
-}
-
 impl DiskFrame {
     /// It takes no memory from a pool and starts no thread, so the pool may call it while it makes room.
     pub fn write(scratch: &Scratch, frame: &Frame) -> Result<Self> {
-        let mut stored = Self { head: frame.head(), rows: 0, columns: vec![Vec::new(); frame.cols()] };
+        let mut stored = Self { head: frame.head(), rows: 0, columns: vec![Runs::default(); frame.cols()] };
         stored.append(scratch, frame.rows(), frame.columns()).map(|()| stored)
     }
 
@@ -76,7 +53,7 @@ impl DiskFrame {
             for (rows, raw) in column.run_lens().zip(column.raw_runs()) {
                 let chunk =
                     StoredChunk { kind: column.kind(), rows, lens: raw.map(<[u8]>::len), extent: scratch.store(&raw)? };
-                push(runs, chunk.into(), 0..rows);
+                runs.push(chunk.into(), 0..rows);
             }
         }
         Ok(())
@@ -86,7 +63,7 @@ impl DiskFrame {
     pub fn extend(&mut self, below: &Self) -> Result<()> {
         self.rows = Shape::new(self.rows + below.rows, self.head.cols()).checked()?.rows;
         for (runs, below) in self.columns.iter_mut().zip(&below.columns) {
-            below.iter().for_each(|run| push(runs, run.chunk.clone(), run.rows.clone()));
+            runs.extend(below.iter());
         }
         Ok(())
     }
@@ -112,15 +89,14 @@ impl DiskFrame {
     }
 
     pub fn bytes_in(&self, rows: Range<usize>) -> usize {
-        let chunks = self.columns.iter().flat_map(|runs| covering(runs, rows.clone()));
+        let chunks = self.columns.iter().flat_map(|runs| runs.covering(rows.clone()));
         chunks.map(|(chunk, used)| chunk.extent.bytes() * used.len() / chunk.rows).sum()
     }
 
     /// Cuts the rows into bands of about `wanted` bytes. Up to `most` bytes, it keeps the chunks whole.
     pub fn bands(&self, wanted: usize, most: usize) -> Vec<Range<usize>> {
         let (mut bands, mut filled) = (Vec::<Range<usize>>::new(), wanted);
-        for run in self.columns.first().into_iter().flatten() {
-            let rows = run.end - run.rows.len()..run.end;
+        for rows in self.columns.first().into_iter().flat_map(Runs::places) {
             let bytes = self.bytes_in(rows.clone());
             match bands.last_mut() {
                 Some(last) if filled + bytes <= wanted => (last.end, filled) = (rows.end, filled + bytes),
@@ -135,12 +111,7 @@ impl DiskFrame {
     }
 
     pub fn part(&self, rows: Range<usize>, cols: &[usize]) -> Result<Self> {
-        let of_column = |&col: &usize| {
-            let mut runs = Vec::new();
-            covering(&self.columns[col], rows.clone()).for_each(|(chunk, used)| push(&mut runs, chunk.clone(), used));
-            runs
-        };
-        let columns = cols.iter().map(of_column).collect();
+        let columns = cols.iter().map(|&col| self.columns[col].covering(rows.clone()).collect()).collect();
         Ok(Self { head: select::part(&self.head, 0..0, cols)?, rows: rows.len(), columns })
     }
 
@@ -149,7 +120,7 @@ impl DiskFrame {
         let names = self.head.names()[cols.clone()].to_vec();
         let columns = cols.map(|col| {
             let head = self.head.column(col);
-            let chunks = covering(&self.columns[col], rows.clone());
+            let chunks = self.columns[col].covering(rows.clone());
             let parts = chunks.map(|(chunk, used)| recast(chunk.read(pool)?.slice(used)?, head));
             let mut column = Column::concatenate(pool, head.kind(), parts.collect::<Result<Vec<_>>>()?)?;
             column.metadata = head.metadata.clone();
@@ -167,9 +138,8 @@ impl DiskFrame {
     pub fn for_storing(&self, pool: &Pool) -> Result<Self> {
         let mut head = self.head.clone();
         for col in (0..head.cols()).filter(|&col| self.head.column(col).kind() == ColumnType::Fp32) {
-            for run in &self.columns[col] {
-                let stored =
-                    convert::for_storing(&self.read(pool, run.end - run.rows.len()..run.end, col..col + 1)?)?;
+            for rows in self.columns[col].places() {
+                let stored = convert::for_storing(&self.read(pool, rows, col..col + 1)?)?;
                 if stored.column(0).kind() != ColumnType::Fp32 {
                     head.replace_column(col, stored.head().column(0).clone());
                     break;

@@ -1,37 +1,27 @@
-//! A matrix as a list of runs of rows on disk. Slices and stacks share the blocks of their sources.
+//! A matrix as a list of runs of rows on disk.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use ferrodml_error::Result;
 
-use super::Scratch;
 use super::block::Block;
 use super::segment::StoredSegment;
+use super::{Runs, Scratch};
 use crate::compressed::{Compressed, Segment};
 use crate::{Dense, Matrix, Pool, Shape};
 
 #[derive(Clone, Debug)]
 pub struct DiskMatrix {
     cols: usize,
-    /// None is empty.
-    runs: Vec<Run>,
+    runs: Runs<Block>,
     stored_cells: usize,
-}
-
-#[derive(Clone, Debug)]
-struct Run {
-    block: Arc<Block>,
-    /// The rows of the block that are used.
-    rows: Range<usize>,
-    /// The row of the matrix that follows them.
-    end: usize,
 }
 
 impl DiskMatrix {
     /// A matrix with no rows yet.
     pub fn empty(cols: usize) -> Self {
-        Self { cols, runs: Vec::new(), stored_cells: 0 }
+        Self { cols, runs: Runs::default(), stored_cells: 0 }
     }
 
     /// Writes it as it is. That takes no memory and starts no thread, so the pool may call it while it makes room.
@@ -51,35 +41,34 @@ impl DiskMatrix {
     }
 
     pub fn is_resident(&self) -> bool {
-        let is_resident = |run: &Run| matches!(run.block.segment(), Some(StoredSegment::Resident(_)));
-        !self.runs.is_empty() && self.runs.iter().all(is_resident)
+        self.has_only(|block| matches!(block.segment(), Some(StoredSegment::Resident(_))))
     }
 
     /// The same with no segment in memory. As [`Self::write`], the pool may call it.
     pub fn written(&self, scratch: &Scratch) -> Result<Self> {
         let mut whole = Self::empty(self.cols);
-        for Run { block, rows, .. } in &self.runs {
+        for (block, rows) in self.runs.iter() {
             let written = match block.segment() {
                 Some(StoredSegment::Resident(own)) => {
                     Block::of_segment(own, StoredSegment::write(scratch, own)?).into()
                 }
                 _ => block.clone(),
             };
-            whole.push(written, rows.clone());
+            whole.push(written, rows);
         }
         Ok(whole)
     }
 
     /// Whether it has rows, and all are compressed.
     pub fn is_compressed(&self) -> bool {
-        !self.runs.is_empty() && self.runs.iter().all(|run| run.block.segment().is_some())
+        self.has_only(|block| block.segment().is_some())
     }
 
     /// The segments of a matrix that [is compressed](Self::is_compressed), in memory.
     pub fn segments<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = Result<Arc<Segment>>> + 'a {
-        self.runs.iter().map(|run| {
-            let stored = run.block.segment().expect("all blocks are compressed");
-            stored.load(pool)?.slice(pool, run.rows.clone(), 0..self.cols)
+        self.runs.iter().map(|(block, rows)| {
+            let stored = block.segment().expect("all blocks are compressed");
+            stored.load(pool)?.slice(pool, rows, 0..self.cols)
         })
     }
 
@@ -90,41 +79,41 @@ impl DiskMatrix {
 
     /// Each run of rows that lies in one block.
     pub fn blocks(&self) -> impl Iterator<Item = Self> {
-        self.runs.iter().map(|run| self.slice(run.end - run.rows.len()..run.end))
+        self.runs.places().map(|rows| self.slice(rows))
     }
 
     /// About what it takes where it is.
     pub fn bytes(&self) -> usize {
-        self.runs.iter().map(|run| run.block.bytes(run.rows.len())).sum()
+        self.runs.iter().map(|(block, rows)| block.bytes(rows.len())).sum()
     }
 
     pub fn shape(&self) -> Shape {
-        Shape::new(self.runs.last().map_or(0, |run| run.end), self.cols)
+        Shape::new(self.runs.rows(), self.cols)
     }
 
     /// About how many non-zeros it has, if it would be sparse in memory.
     pub fn sparse_nonzeros(&self) -> Option<usize> {
-        let all_sparse = !self.runs.is_empty() && self.runs.iter().all(|run| run.block.nonzeros.is_some());
+        let all_sparse = self.has_only(|block| block.nonzeros.is_some());
         (all_sparse || self.shape().suits_sparse(self.stored_cells)).then_some(self.stored_cells)
     }
 
     /// Adds the rows of a matrix that has as many columns.
     pub fn extend(&mut self, below: &Self) {
         assert_eq!(self.cols, below.cols);
-        below.runs.iter().for_each(|run| self.push(run.block.clone(), run.rows.clone()));
+        below.runs.iter().for_each(|(block, rows)| self.push(block.clone(), rows));
     }
 
     #[must_use]
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let mut slice = Self::empty(self.cols);
-        self.parts(rows).for_each(|(block, rows)| slice.push(block.clone(), rows));
+        self.runs.covering(rows).for_each(|(block, rows)| slice.push(block.clone(), rows));
         slice
     }
 
     /// Brings `rows` into memory. It starts no thread.
     pub fn read(&self, pool: &Pool, rows: Range<usize>) -> Result<Matrix> {
         let slice = self.slice(rows);
-        let parts: Vec<_> = slice.runs.iter().map(|run| (&*run.block, run.rows.clone())).collect();
+        let parts: Vec<_> = slice.runs.iter().map(|(block, rows)| (&**block, rows)).collect();
         if slice.sparse_nonzeros().is_some() {
             return Ok(Block::read_sparse(pool, self.cols, &parts)?.into());
         }
@@ -141,7 +130,7 @@ impl DiskMatrix {
     pub fn read_part(&self, pool: &Pool, rows: Range<usize>, cols: Range<usize>) -> Result<Dense> {
         let mut dense = Dense::written(pool, Shape::new(rows.len(), cols.len()), |_| {})?;
         let mut rest = dense.cells_mut(pool)?;
-        for (block, rows) in self.parts(rows) {
+        for (block, rows) in self.runs.covering(rows) {
             let cells = rest.split_off_mut(..rows.len() * cols.len()).expect("the runs make up the shape");
             block.read_part(pool, rows, cols.clone(), cells)?;
         }
@@ -150,12 +139,12 @@ impl DiskMatrix {
 
     /// Exactly how many cells `rows` store.
     pub fn stored_in(&self, rows: Range<usize>) -> Result<usize> {
-        self.parts(rows).map(|(block, rows)| block.stored_in(&rows)).sum()
+        self.runs.covering(rows).map(|(block, rows)| block.stored_in(&rows)).sum()
     }
 
     /// Asks the system to start fetching rows that will soon be read.
     pub fn read_ahead(&self, rows: Range<usize>) {
-        self.parts(rows).for_each(|(block, rows)| block.read_ahead(rows));
+        self.runs.covering(rows).for_each(|(block, rows)| block.read_ahead(rows));
     }
 
     fn push_segment(&mut self, segment: &Segment, stored: StoredSegment) {
@@ -164,17 +153,12 @@ impl DiskMatrix {
 
     fn push(&mut self, block: Arc<Block>, rows: Range<usize>) {
         self.stored_cells += block.stored_cells(rows.len());
-        self.runs.push(Run { end: self.shape().rows + rows.len(), block, rows });
+        self.runs.push(block, rows);
     }
 
-    /// The blocks that hold `rows`, each with its own numbers of them.
-    fn parts(&self, rows: Range<usize>) -> impl Iterator<Item = (&Arc<Block>, Range<usize>)> {
-        let first = self.runs.partition_point(|run| run.end <= rows.start);
-        self.runs[first..].iter().map_while(move |run| {
-            let top = run.end - run.rows.len();
-            let (start, end) = (rows.start.max(top), rows.end.min(run.end));
-            (start < end).then(|| (&run.block, run.rows.start + start - top..run.rows.start + end - top))
-        })
+    /// Whether it has rows, and all are in such blocks.
+    fn has_only(&self, is_such: impl Fn(&Block) -> bool) -> bool {
+        self.runs.rows() > 0 && self.runs.iter().all(|(block, _)| is_such(block))
     }
 }
 

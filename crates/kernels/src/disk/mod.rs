@@ -2,10 +2,12 @@
 
 mod block;
 mod matrix;
+mod runs;
 mod scratch;
 mod segment;
 mod writer;
 
 pub use matrix::DiskMatrix;
+pub use runs::Runs;
 pub use scratch::{Extent, Scratch};
 pub use writer::DiskWriter;
