@@ -60,12 +60,14 @@ struct Details {
     message: String,
     help: Option<String>,
     mark: Option<usize>,
+    /// The row from 0 that the message names, and how many bytes follow its number.
+    row: Option<(usize, usize)>,
 }
 
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), help: None, mark: None }))
+        Self(Box::new(Details { kind, message: message.into(), help: None, mark: None, row: None }))
     }
 
     /// Adds the change to the script that would most likely mend it.
@@ -79,6 +81,24 @@ impl Error {
     #[must_use]
     pub fn within(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    /// Puts the row, which counts from 0, before the message.
+    #[must_use]
+    pub fn in_row(mut self, row: usize) -> Self {
+        self.0.row = Some((row, ": ".len() + self.0.message.len()));
+        self.within(format_args!("row {}", row + 1))
+    }
+
+    /// For the error of a part that lies below so many rows: it then names the row of the whole.
+    #[must_use]
+    pub fn below(mut self, rows: usize) -> Self {
+        if let Details { message, row: Some((row, rest)), .. } = &mut *self.0 {
+            let end = message.len() - *rest;
+            message.replace_range(end - (*row + 1).to_string().len()..end, &(*row + rows + 1).to_string());
+            *row += rows;
+        }
         self
     }
 
@@ -128,4 +148,15 @@ macro_rules! bail {
     ($kind:ident, $($message:tt)+) => {
         return Err($crate::error!($kind, $($message)+).into())
     };
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_row_of_a_part_becomes_that_of_the_whole() {
+        let error = error!(Value, "`row 9` is no int").in_row(8).within("column 2 (`row 9`)");
+        let message = error.below(1).below(990).message().to_owned();
+        assert_eq!(message, "column 2 (`row 9`): row 1000: `row 9` is no int");
+        assert_eq!(error!(Value, "row 9").below(5).message(), "row 9");
+    }
 }

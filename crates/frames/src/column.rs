@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ferrodml_error::{Error, Result, error};
+use ferrodml_error::{Result, error};
 use ferrodml_kernels::Pool;
 
 use crate::chunk::{CHUNK_CELLS, Chunk};
@@ -157,7 +157,7 @@ impl Column {
         mut number: impl FnMut(Cell) -> Result<f64>,
     ) -> Result<()> {
         self.cells_in(first..first + out.len()).enumerate().try_for_each(|(index, cell)| {
-            out[index] = number(cell).map_err(|error| in_row(error, first + index))?;
+            out[index] = number(cell).map_err(|error| error.in_row(first + index))?;
             Ok(())
         })
     }
@@ -221,7 +221,7 @@ impl Column {
         }
         let mut builder = ColumnBuilder::new(&self.pool, kind);
         for (row, cell) in self.cells().enumerate() {
-            builder.push(cell).map_err(|error| in_row(error, row))?;
+            builder.push(cell).map_err(|error| error.in_row(row))?;
         }
         Ok(Self { metadata: self.metadata, ..builder.finish()? })
     }
@@ -263,10 +263,6 @@ impl Column {
             (from < to).then(|| (chunk, from - start..to - start))
         })
     }
-}
-
-pub(crate) fn in_row(error: Error, row: usize) -> Error {
-    error.within(format_args!("row {}", row + 1))
 }
 
 impl fmt::Debug for Column {

@@ -22,12 +22,15 @@ pub fn from_matrix(pool: &Pool, matrix: &Matrix) -> Result<Frame> {
 
 /// The first type, from `least` on, that holds all the cells exactly.
 pub(crate) fn exact_type<'a>(least: ColumnType, cells: impl Iterator<Item = Cell<'a>> + Clone) -> ColumnType {
+    std::iter::successors(Some(least), |&kind| next_exact_type(kind))
+        .find(|&kind| cells.clone().all(|cell| fits_exactly(cell, kind)))
+        .unwrap_or(ColumnType::String)
+}
+
+/// The type that is tried if a cell does not fit this one exactly.
+pub(crate) fn next_exact_type(kind: ColumnType) -> Option<ColumnType> {
     use ColumnType::*;
-    if least == String || least == Character || least.is_hash() {
-        return if cells.clone().all(|cell| fits_exactly(cell, least)) { least } else { String };
-    }
-    let mut wider = [Boolean, Int32, Int64, Fp32, Fp64].into_iter().skip_while(|&kind| kind != least);
-    wider.find(|&kind| cells.clone().all(|cell| fits_exactly(cell, kind))).unwrap_or(String)
+    [Boolean, Int32, Int64, Fp32, Fp64].into_iter().skip_while(|&own| own != kind).nth(1)
 }
 
 /// Whether a column of this type gives the cell back, and shows it with the same digits.

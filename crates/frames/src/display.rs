@@ -1,7 +1,7 @@
 //! A frame as `toString` shows it.
 
 use ferrodml_error::Result;
-use ferrodml_kernels::number_text;
+use ferrodml_kernels::{Shape, number_text};
 
 use crate::{Cell, Frame};
 
@@ -25,6 +25,11 @@ impl Layout<'_> {
 
 /// Three comment lines with the shape, the names and the types, and then the rows.
 pub fn to_text(frame: &Frame, layout: &Layout) -> Result<String> {
+    corner_to_text(frame, frame.shape(), layout)
+}
+
+/// As [`to_text`] of a frame of the shape `whole`, from its first rows and columns.
+pub fn corner_to_text(frame: &Frame, whole: Shape, layout: &Layout) -> Result<String> {
     let &Layout { decimals, separator, line_end, .. } = layout;
     let rows = frame.rows().min(layout.rows);
     let columns = &frame.columns()[..frame.cols().min(layout.cols)];
@@ -32,7 +37,7 @@ pub fn to_text(frame: &Frame, layout: &Layout) -> Result<String> {
     let bytes = (rows * columns.len()).saturating_mul(cell_bytes);
     let _room = frame.columns().first().map(|column| column.pool().reserve::<u8>(bytes)).transpose()?;
 
-    let mut out = format!("# FRAME: nrow = {}, ncol = {}{line_end}#", frame.rows(), frame.cols());
+    let mut out = format!("# FRAME: nrow = {}, ncol = {}{line_end}#", whole.rows, whole.cols);
     out.extend(frame.names()[..columns.len()].iter().flat_map(|name| [separator, name]));
     out.extend([line_end, "#"]);
     out.extend(columns.iter().flat_map(|column| [separator, column.kind().name()]));

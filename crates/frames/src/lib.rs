@@ -12,6 +12,7 @@ mod column;
 mod column_type;
 pub mod compare;
 pub mod convert;
+pub mod detect;
 mod disk;
 pub mod display;
 mod frame;

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use ferrodml_error::Result;
 
-use crate::{Cell, Frame, java};
+use crate::{Cell, Column, Frame, java};
 
 /// The rows sorted by the column `by`. In both directions ties keep their order, and gaps come last.
 pub fn by_column(frame: &Frame, by: usize, descending: bool) -> Result<Frame> {
@@ -14,18 +14,58 @@ pub fn by_column(frame: &Frame, by: usize, descending: bool) -> Result<Frame> {
     let mut keyed: Vec<_> = keys.cells().zip(0..).collect();
     keyed.sort_by(|&(a, _), &(b, _)| {
         ferrodml_kernels::interrupt::poll();
-        match (a.is_gap(), b.is_gap()) {
-            (false, false) => {
-                if descending {
-                    compare(b, a)
-                } else {
-                    compare(a, b)
-                }
-            }
-            (a_is_gap, b_is_gap) => a_is_gap.cmp(&b_is_gap),
-        }
+        order(a, b, descending)
     });
     frame.map_columns(frame.rows(), |_, column| column.with_cells(keyed.iter().map(|&(_, row)| column.get(row))))
+}
+
+/// Ranges of that order, for a frame that is in parts. The numbers of the rows spread ties over them.
+pub struct Ranges {
+    /// Of the row with which each range but the first starts, the key and the number.
+    keys: Column,
+    rows: Vec<usize>,
+    descending: bool,
+}
+
+impl Ranges {
+    /// `keys` are those of some `rows`, which ascend. No range is empty.
+    pub fn new(keys: &Column, rows: &[usize], count: usize, descending: bool) -> Result<Self> {
+        let (mut sorted, count): (Vec<_>, _) = (keys.cells().zip(rows).collect(), count.min(rows.len()));
+        sorted.sort_by(|&(a, _), &(b, _)| order(a, b, descending));
+        let starts = (1..count).map(|range| sorted[range * sorted.len() / count]);
+        let keys = keys.with_cells(starts.clone().map(|(key, _)| key))?;
+        Ok(Self { keys, rows: starts.map(|(_, &row)| row).collect(), descending })
+    }
+
+    pub fn count(&self) -> usize {
+        self.rows.len() + 1
+    }
+
+    /// For each range, the rows of a part that are in it. The first is row `top` of all, and column `by` has the keys.
+    pub fn distribute(&self, part: &Frame, by: usize, top: usize) -> Result<Vec<Frame>> {
+        let _room = self.keys.pool().reserve::<[usize; 2]>(part.rows())?;
+        let (starts, mut shares): (Vec<_>, _) =
+            (self.keys.cells().zip(&self.rows).collect(), vec![Vec::new(); self.count()]);
+        for (row, key) in part.column(by).cells().enumerate() {
+            let is_reached = |&(start, &number): &(Cell, &usize)| {
+                order(start, key, self.descending).then(number.cmp(&(top + row))).is_le()
+            };
+            shares[starts.partition_point(is_reached)].push(row);
+        }
+        shares.iter().map(|rows| gathered(part, rows)).collect()
+    }
+}
+
+pub fn gathered(frame: &Frame, rows: &[usize]) -> Result<Frame> {
+    frame.map_columns(rows.len(), |_, column| column.with_cells(rows.iter().map(|&row| column.get(row))))
+}
+
+fn order(a: Cell, b: Cell, descending: bool) -> Ordering {
+    match (a.is_gap(), b.is_gap()) {
+        (false, false) if descending => compare(b, a),
+        (false, false) => compare(a, b),
+        (a_is_gap, b_is_gap) => a_is_gap.cmp(&b_is_gap),
+    }
 }
 
 /// The order of two cells of one column.

@@ -6,7 +6,7 @@ use crate::aggregate::Summary;
 use crate::cellwise::{self, Operand};
 use crate::group::GroupSummary;
 use crate::sort::FewValues;
-use crate::{BinaryOp, Matrix, Pool, reshape};
+use crate::{BinaryOp, Matrix, Pool, reshape, triangle};
 
 #[derive(Clone, Debug)]
 pub enum Piece {
@@ -17,6 +17,8 @@ pub enum Piece {
     Summary(Summary),
     Groups(GroupSummary),
     Few(FewValues),
+    /// What [`triangle::triangle_of`] gives.
+    Triangle(Matrix),
 }
 
 impl Piece {
@@ -43,6 +45,9 @@ impl Piece {
                 values.merge(later);
                 Self::Few(values)
             }
+            (Self::Triangle(upper), Self::Triangle(lower)) => {
+                Self::Triangle(triangle::with_rows(pool, upper.into_dense(pool)?, &lower)?.into())
+            }
             _ => unreachable!("the pieces of one result are of one kind"),
         })
     }
@@ -50,7 +55,7 @@ impl Piece {
     /// The result, once the piece covers all rows. An aggregate of all cells is one cell.
     pub fn finish(self, pool: &Pool) -> Result<Matrix> {
         match self {
-            Self::Rows(matrix) | Self::Addend(matrix) => Ok(matrix),
+            Self::Rows(matrix) | Self::Addend(matrix) | Self::Triangle(matrix) => Ok(matrix),
             Self::Summary(summary) => Ok(summary.finish(pool)?.into()),
             Self::Groups(summary) => Ok(summary.finish(pool)?.into()),
             Self::Few(values) => Ok(values.finish(pool)?.into()),

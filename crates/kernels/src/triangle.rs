@@ -7,24 +7,28 @@ use crate::{Dense, Matrix, Pool, Shape, interrupt};
 
 /// Square, with no negative cell on its diagonal.
 pub fn triangle_of(pool: &Pool, matrix: &Matrix) -> Result<Dense> {
+    with_rows(pool, Dense::filled(pool, Shape::new(matrix.cols(), matrix.cols()), 0.0)?, matrix)
+}
+
+/// The triangle of the rows that `above` is the triangle of, and of those of `matrix`.
+pub(crate) fn with_rows(pool: &Pool, mut above: Dense, matrix: &Matrix) -> Result<Dense> {
     /// So many rows stay in the cache while they are reflected.
     const BAND_ROWS: usize = 128;
-    let cols = matrix.cols();
+    let (cols, triangle) = (matrix.cols(), above.cells_mut(pool)?);
     let (mut band, mut line) = (pool.zeros(BAND_ROWS * cols)?, pool.zeros(cols)?);
-    Dense::from_zeros(pool, Shape::new(cols, cols), |triangle| {
-        for top in (0..matrix.rows()).step_by(BAND_ROWS) {
-            interrupt::poll();
-            band.fill(0.0);
-            for row in 0..BAND_ROWS.min(matrix.rows() - top) {
-                matrix.copy_row(top + row, &mut line);
-                band[row..].iter_mut().step_by(BAND_ROWS).zip(line.iter()).for_each(|(cell, &own)| *cell = own);
-            }
-            absorb(triangle, &mut band, cols);
+    for top in (0..matrix.rows()).step_by(BAND_ROWS) {
+        interrupt::poll();
+        band.fill(0.0);
+        for row in 0..BAND_ROWS.min(matrix.rows() - top) {
+            matrix.copy_row(top + row, &mut line);
+            band[row..].iter_mut().step_by(BAND_ROWS).zip(line.iter()).for_each(|(cell, &own)| *cell = own);
         }
-        for (at, row) in triangle.chunks_exact_mut(cols).enumerate().filter(|(at, row)| row[*at] < 0.0) {
-            row[at..].iter_mut().for_each(|cell| *cell = -*cell);
-        }
-    })
+        absorb(triangle, &mut band, cols);
+    }
+    for (at, row) in triangle.chunks_exact_mut(cols).enumerate().filter(|(at, row)| row[*at] < 0.0) {
+        row[at..].iter_mut().for_each(|cell| *cell = -*cell);
+    }
+    Ok(above)
 }
 
 vectorized! {

@@ -67,9 +67,10 @@ impl<T: Into<Value>> From<T> for Item {
 
 #[derive(Serialize, serde::Deserialize)]
 enum Head {
-    /// After these two comes a value.
+    /// After these three comes a value.
     Value,
     Addend,
+    Triangle,
     Bytes(Vec<u8>),
     Summary(Summary),
     Groups(GroupSummary),
@@ -89,7 +90,9 @@ impl Parcel {
     pub fn bytes(&self) -> usize {
         let bytes = |item: &Item| match item {
             Item::Value(value) => bytes_with_items(value),
-            Item::Partial(Piece::Rows(matrix) | Piece::Addend(matrix)) => Value::from(matrix.clone()).bytes(),
+            Item::Partial(Piece::Rows(matrix) | Piece::Addend(matrix) | Piece::Triangle(matrix)) => {
+                Value::from(matrix.clone()).bytes()
+            }
             Item::Partial(Piece::Groups(summary)) => summary.bytes(),
             Item::Partial(Piece::Summary(_) | Piece::Few(_)) | Item::Bytes(_) => 0,
         };
@@ -107,6 +110,7 @@ impl Parcel {
             let (head, value) = match item {
                 Item::Value(value) => (Head::Value, Some(value)),
                 Item::Partial(Piece::Rows(matrix) | Piece::Addend(matrix)) => (Head::Addend, Some(matrix.into())),
+                Item::Partial(Piece::Triangle(matrix)) => (Head::Triangle, Some(matrix.into())),
                 Item::Partial(Piece::Summary(summary)) => (Head::Summary(summary), None),
                 Item::Partial(Piece::Groups(summary)) => (Head::Groups(summary), None),
                 Item::Partial(Piece::Few(values)) => (Head::Few(values), None),
@@ -129,6 +133,7 @@ impl Parcel {
             Ok(match head {
                 Head::Value => value()?,
                 Head::Addend => Item::Partial(Piece::Addend(value()?.matrix().clone())),
+                Head::Triangle => Item::Partial(Piece::Triangle(value()?.matrix().clone())),
                 Head::Bytes(bytes) => Item::Bytes(bytes),
                 Head::Summary(summary) => Item::Partial(Piece::Summary(summary)),
                 Head::Few(values) => Item::Partial(Piece::Few(values)),

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use ferrodml_error::Result;
+use ferrodml_error::{Error, ErrorKind, Result};
 use ferrodml_io::Format;
 use ferrodml_kernels::aggregate::{Aggregate, Over};
 use ferrodml_kernels::block::{BlockProgram, BlockStep, InputId, Output, Source, StepId, StepOp};
@@ -19,6 +19,17 @@ use rayon::prelude::*;
 use super::dispatch::{Dispatch, lead};
 use super::parts::Gathered;
 use super::sharded::Sharded;
+
+/// For the builtins that run in parts elsewhere.
+fn why_not_at_sites(builtin: Builtin) -> Option<&'static str> {
+    Some(match builtin {
+        Builtin::Order | Builtin::OrderFrame => "since it moves rows between them",
+        Builtin::QuantileBins | Builtin::GrowTree => "since bins and leaves tell of single rows",
+        Builtin::Qr | Builtin::Svd => "since they cannot check which rows a triangular factor shows",
+        Builtin::Map => "since they cannot check what a lambda does to single rows",
+        _ => return None,
+    })
+}
 
 impl Dispatch<'_> {
     /// Nothing if the work needs its operands in one place.
@@ -54,6 +65,15 @@ impl Dispatch<'_> {
                 }
                 (Work::Builtin { builtin: Builtin::Replace, .. }, Some(Split::Map(_))) if !is_by_rows(args) => {
                     self.cellwise(work, args)?
+                }
+                (Work::Builtin { builtin, .. }, Some(_)) if let Some(reason) = why_not_at_sites(builtin) => {
+                    let within = |error: Error| match error.kind() {
+                        ErrorKind::Privacy => error.within(format_args!("{work} does not run at the sites, {reason}")),
+                        _ => error,
+                    };
+                    let mut private = args.iter().filter(|arg| arg.is_private());
+                    private.try_for_each(|arg| request.fetch_from_sites(arg)).map_err(within)?;
+                    None
                 }
                 (_, Some(split)) => return split.run(self, args),
             },

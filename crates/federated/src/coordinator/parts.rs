@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use ferrodml_error::{ErrorKind, Result};
+use ferrodml_error::Result;
 use ferrodml_kernels::cumulative::Running;
 use ferrodml_kernels::{Bytes, Dense, Piece, Share};
-use ferrodml_ops::split::{Cut, FrameSurvey, Kernel, Map, Move, Parts, Yield};
+use ferrodml_ops::split::{Cut, FrameSurvey, Kernel, Map, Move, Parts, Yield, unless_about_arguments};
 use ferrodml_ops::{Builtin, Host, Maker, Results, Value};
 
 use super::dispatch::{Dispatch, lead, order};
@@ -71,11 +71,8 @@ impl Dispatch<'_> {
             }
             orders.push((band.link().clone(), Command { action: Action::Map { kernel, top: rows.start }, operands }));
         }
-        let answers = match self.exchange(orders) {
-            Err(error) if is_about_arguments(error.kind()) && self.may_fetch_for_an_error(args) => return Ok(None),
-            answers => answers?,
-        };
-        self.merged(map, &bands, answers).map(Some)
+        let answers = unless_about_arguments(self.exchange(orders), || self.may_fetch_for_an_error(args))?;
+        answers.map(|answers| self.merged(map, &bands, answers)).transpose()
     }
 
     fn may_fetch_for_an_error(&self, args: &[Value]) -> bool {
@@ -141,10 +138,6 @@ impl Dispatch<'_> {
     }
 }
 
-fn is_about_arguments(kind: ErrorKind) -> bool {
-    matches!(kind, ErrorKind::Type | ErrorKind::Shape | ErrorKind::Value)
-}
-
 /// The strip of a value that is at its sites by rows.
 fn strip_of(value: &Value) -> Option<Strip> {
     lead([value])?.1.by_rows().cloned()
@@ -197,7 +190,7 @@ impl Parts for Dispatch<'_> {
             Move::Stack => self.bind(Builtin::Rbind, args),
             Move::Reshape(shape) => self.reshape(&args[0], shape),
             Move::Reverse => self.reverse(&args[0]),
-            Move::Sort(_) | Move::FramePart(..) | Move::StackFrames => Ok(None),
+            Move::Sort(_) | Move::SortFrame(..) | Move::FramePart(..) | Move::StackFrames => Ok(None),
         }
     }
 
@@ -213,9 +206,9 @@ impl Parts for Dispatch<'_> {
         let Some(strip) = strip_of(&args[0]).filter(|_| cut == [0]) else { return Ok(None) };
         let whole = |arg: &Value| Operand::whole(self.host().fetch(arg.clone())?);
         let others = args[1..].iter().map(whole).collect::<Result<Vec<_>>>()?;
-        let result = match self.each_band(&strip, &Action::FrameMap(builtin), &others) {
-            Err(error) if is_about_arguments(error.kind()) && self.may_fetch_for_an_error(args) => return Ok(None),
-            result => result?,
+        let outcome = self.each_band(&strip, &Action::FrameMap(builtin), &others);
+        let Some(result) = unless_about_arguments(outcome, || self.may_fetch_for_an_error(args))? else {
+            return Ok(None);
         };
         // The types that `as.frame` gives depend on all rows.
         let is_whole = !result.0.is_empty() && result.is_uniform() && result.shape().cols > 0;

@@ -126,7 +126,7 @@ impl Outcome {
         match piece {
             Piece::Rows(rows) => Self::Stays(rows.into(), mark),
             Piece::Addend(term) => Self::Leaves(Answer::Cells(term.into())),
-            Piece::Few(_) => unreachable!("a site runs no kernel that lists values"),
+            Piece::Few(_) | Piece::Triangle(_) => unreachable!("a site runs no kernel that shows rows"),
             Piece::Groups(summary) => Self::Leaves(Answer::Groups(summary)),
             Piece::Summary(mut summary) => {
                 summary.join_lanes();

@@ -81,6 +81,70 @@ fn tall_matrices_are_factored_from_disk() {
 }
 
 #[test]
+fn a_piece_may_have_fewer_rows_than_the_factor() {
+    let script = "X = rand(rows=12000, cols=110, seed=1); [U, D, V] = svd(X); print(sum(D))";
+    agrees_under("3M", script, &[]);
+    let gap = "X = rand(rows=60000, cols=5, seed=1); X[9, 2] = NaN; [U, D, V] = svd(X); print(sum(D))";
+    run_script(gap, &["--memory", "2M"]).assert_says(1, &["`A` of `svd`, a 60000 x 5 matrix, holds NaN"]);
+}
+
+#[test]
+fn rows_with_most_of_the_nonzeros_may_sort_next_to_each_other() {
+    agrees_under("4M", &format!("n = 100000; {}", scripts::LOPSIDED), &[]);
+}
+
+#[test]
+fn a_tree_with_thousands_of_bins_takes_few_passes() {
+    let script = format!("n = 60000; {}", scripts::DEEP_TREES);
+    let statistics = agrees_under("3M", &script, &[]);
+    let passes = statistics.split(" passes streamed").next().unwrap().rsplit(' ').next().unwrap();
+    // Each of the thousand nodes would take one or more.
+    assert!(passes.parse::<usize>().unwrap() < 250 && !statistics.contains("warning"), "{statistics}");
+}
+
+/// A table of 6 MB, in which the first column has ties and gaps and a few rows are long.
+fn with_table(script: &str, budget: &str) -> Ended {
+    let folder = tempfile::tempdir().unwrap();
+    let line = |row: usize| {
+        let key = if row % 97 == 0 { String::new() } else { format!("k{}", row * 7919 % 5003) };
+        let (note, price) =
+            ("x".repeat(if row % 5003 == 7 { 9000 } else { 30 }), if row == 99_000 { "1.10" } else { "1.1" });
+        format!("{key},{row},{note},{price},{}\n", if row == 77_776 { "2.5" } else { "3" })
+    };
+    std::fs::write(folder.path().join("table.csv"), (0..100_000).map(line).collect::<String>()).unwrap();
+    let script = format!("F = read('table.csv', data_type='frame', header=FALSE)\n{script}");
+    run_in(folder.path(), &["-s", &script, "--memory", budget])
+}
+
+#[test]
+fn a_frame_on_disk_is_sorted_shown_and_given_its_types() {
+    let script = "print(toString(F, rows=3, cols=2)); print(toString(detectSchema(F))); i = seq(1, nrow(F))
+        G = orderFrame(F, by=1, decreasing=TRUE); print(G); print(sum(as.matrix(G[, 2]) * i))
+        G = orderFrame(F, by=4); print(toString(G[99998:100000, 1:2])); print(sum(as.matrix(G[, 2]) * i))";
+    let [ample, tight] = ["1G", "3M"].map(|budget| with_table(script, budget));
+    assert_eq!(ample.printed(), tight.printed());
+    assert!(
+        tight.printed().contains("nrow = 100000, ncol = 5") && tight.printed().contains("INT32 STRING STRING FP32")
+    );
+}
+
+#[test]
+fn work_in_parts_names_the_row_of_the_whole_and_warns_once() {
+    let cast =
+        "print(nrow(applySchema(F, frame(data=['STRING', 'INT32', 'STRING', 'FP64', 'INT32'], rows=1, cols=5))))";
+    for budget in ["1G", "3M"] {
+        with_table(cast, budget).assert_says(1, &["error: column 5: row 77777: "]);
+    }
+    let unseen = r#"spec = '{"ids": true, "recode": [1, 3, 4, 5]}'; [X, M] = transformencode(target=F[1:5, ], spec=spec)
+        print(nrow(transformapply(target=F, spec=spec, meta=M)))"#;
+    let warnings = ["1G", "3M"].map(|budget| {
+        let ended = with_table(unseen, budget);
+        ended.stderr.lines().filter(|line| line.contains("unseen")).count()
+    });
+    assert_eq!(warnings, [3, 3]);
+}
+
+#[test]
 fn a_frame_on_disk_is_written_in_each_format() {
     let folder = tempfile::tempdir().unwrap();
     let make =

@@ -15,7 +15,6 @@ use ferrodml_error::{Error, Result, bail, error};
 use ferrodml_kernels::{Pool, Shape};
 use rustc_hash::FxHashMap;
 
-use crate::column::in_row;
 use crate::tasks::{build_rows, each_index};
 use crate::{Cell, Column, ColumnBuilder, ColumnType, Frame};
 use parser::Lambda;
@@ -41,13 +40,13 @@ pub fn map(pool: &Pool, frame: &Frame, lambda: &str, margin: Margin) -> Result<F
             for (col, out) in out.iter_mut().enumerate() {
                 for (row, cell) in rows.clone().zip(frame.column(col).cells_in(rows.clone())) {
                     let pushed = known.push_result(&lambda, cell, out);
-                    pushed.map_err(|error| in_row(error, row).within(frame.column_label(col)))?;
+                    pushed.map_err(|error| error.in_row(row).within(frame.column_label(col)))?;
                 }
             }
             Ok(())
         }),
         Margin::Rows => build_rows(pool, &texts, frame.rows(), |mut rows, out| {
-            rows.try_for_each(|row| map_row(frame, row, &lambda, out).map_err(|error| in_row(error, row)))
+            rows.try_for_each(|row| map_row(frame, row, &lambda, out).map_err(|error| error.in_row(row)))
         }),
         Margin::Columns => Frame::new(frame.rows(), frame.each_column(|_, column| map_column(column, &lambda))?),
     }

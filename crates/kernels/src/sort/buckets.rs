@@ -8,12 +8,26 @@ use serde::{Deserialize, Serialize};
 use super::order::directed;
 use super::{key_of, order_rows};
 use crate::index::gather_rows;
-use crate::{Dense, Matrix, Pool};
+use crate::{Dense, Matrix, Pool, Shape};
 
 /// One row of every `step`, as far as they are among `rows`. A hash picks it, so a period in the data does no harm.
-pub fn sampled_rows(rows: Range<usize>, step: usize) -> impl Iterator<Item = usize> {
+pub fn sampled_rows(rows: Range<usize>, step: usize) -> impl Iterator<Item = usize> + Clone {
     let pick = move |stratum: usize| stratum * step + mixed(stratum as u64) as usize % step;
     (rows.start / step..rows.end.div_ceil(step)).map(pick).filter(move |row| rows.contains(row))
+}
+
+/// About one row for every `step` bytes that sorting `matrix` takes, whose first row is row `top` of all. A large row
+/// comes several times.
+pub fn rows_sampled_by_size(matrix: &Matrix, top: usize, step: usize) -> impl Iterator<Item = usize> + Clone {
+    (top..top + matrix.rows()).flat_map(move |row| {
+        let stored = match matrix {
+            Matrix::Sparse(sparse) => sparse.row(row - top).0.len(),
+            Matrix::Dense(dense) => dense.row(row - top).iter().filter(|&&cell| cell != 0.0).count(),
+        };
+        let bytes = Shape::new(1, matrix.cols()).bytes(Some(stored)) + Buckets::KEY_BYTES;
+        let times = (bytes as f64 / step as f64 + mixed(row as u64) as f64 / 2f64.powi(32)) as usize;
+        std::iter::repeat_n(row, times.min(Buckets::SAMPLED_ROWS))
+    })
 }
 
 /// 32 bits that look random.
@@ -34,6 +48,8 @@ pub struct Buckets {
 impl Buckets {
     /// With so many, a bucket is hardly ever half as large again as the mean.
     pub const SAMPLED_ROWS: usize = 64;
+    /// What sorting takes for each row.
+    pub const KEY_BYTES: usize = 16;
 
     /// A row of `sample` has the cells of a row in the columns `by`, and then its number from 1.
     pub fn new(sample: &Dense, count: usize, by: Vec<usize>, descending: bool) -> Self {
@@ -44,7 +60,9 @@ impl Buckets {
         let mut rows: Vec<Vec<_>> = (0..sample.rows()).map(keys).collect();
         rows.sort_unstable();
         let count = count.min(rows.len());
-        Self { starts: (1..count).map(|bucket| rows[bucket * rows.len() / count].clone()).collect(), by, descending }
+        let mut starts: Vec<_> = (0..count).map(|bucket| rows[bucket * rows.len() / count].clone()).collect();
+        starts.dedup();
+        Self { starts: starts.into_iter().skip(1).collect(), by, descending }
     }
 
     pub fn count(&self) -> usize {
@@ -82,7 +100,6 @@ impl Buckets {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Shape;
 
     #[test]
     fn a_sample_does_not_depend_on_the_parts() {

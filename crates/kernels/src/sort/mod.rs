@@ -8,7 +8,7 @@ mod order;
 mod radix;
 mod ranks;
 
-pub use buckets::{Buckets, mixed, sampled_rows};
+pub use buckets::{Buckets, mixed, rows_sampled_by_size, sampled_rows};
 pub use descent::Descent;
 pub use few::FewValues;
 pub(crate) use few::few_values;

@@ -36,7 +36,7 @@ pub struct Training<'a> {
 /// Sets of examples are summed up in *tallies*: the weight of each class, or for regression the sum of the weights and
 /// that of the weighted targets. A histogram has a tally for each bin of each of some features.
 pub(super) struct Examples<'a> {
-    training: Training<'a>,
+    pub training: Training<'a>,
     /// The row that each example came from.
     pub rows: Vec<u32>,
     /// The bins, counted from 0, row by row.

@@ -10,7 +10,7 @@ use super::split::{Judge, Split};
 use super::{Impurity, MOST_LEVELS, Training};
 use crate::parallel::TASK_CELLS;
 use crate::random::Congruential;
-use crate::{Buffer, Dense, Matrix, Pool, Shape, Sparse};
+use crate::{Buffer, Dense, Matrix, Pool, Shape, Share, Sparse};
 
 /// How far a tree grows, and which splits it tries.
 #[derive(Clone, Copy)]
@@ -96,15 +96,8 @@ pub fn grow(pool: &Pool, training: Training, growth: Growth) -> Result<Grown> {
     let Shape { rows, cols: features } = training.features.codes.shape();
     let growth = growth.settled(features, training.impurity)?;
     let examples = Examples::new(pool, training, growth.ridge == 0.0)?;
-    let Growth { categorical, least_leaf, ridge, .. } = growth;
-    let (ranges, tally_len) = (&training.features.ranges, examples.tally_len());
-    let judge = Judge { ranges, tally_len, impurity: training.impurity, categorical, least_leaf, ridge };
-    let grower = Grower { pool, examples: &examples, judge, growth, features: (0..features).collect() };
     let _reserved = pool.reserve::<[Node; 2]>(examples.len().min(1 << growth.levels))?;
-    let (members, scratch) = (&mut (0..examples.len() as u32).collect::<Vec<_>>(), &mut vec![0; examples.len()]);
-    let mut nodes = Vec::new();
-    grower.extend(Bud { number: 1, start: 0, seed: growth.seed, members, scratch, histogram: None }, &mut nodes)?;
-    nodes.sort_unstable_by_key(|node| node.number);
+    let (nodes, members) = subtree(pool, &examples, growth, 1)?;
     let tree = tree_of(pool, nodes.iter().map(|node| (node.number, [node.test, node.value])))?;
     let fitted = Dense::from_zeros(pool, Shape::new(rows, 1), |fitted| {
         for Node { value, held, .. } in &nodes {
@@ -114,11 +107,34 @@ pub fn grow(pool: &Pool, training: Training, growth: Growth) -> Result<Grown> {
     Ok(Grown { tree, fitted })
 }
 
-/// A finished node, with its two cells.
-struct Node {
+/// The nodes from `number` down, in ascending order, and the examples leaf by leaf. The growth is settled, and has the
+/// seed of that node.
+pub(super) fn subtree(
+    pool: &Pool,
+    examples: &Examples,
+    growth: Growth,
     number: usize,
-    test: f64,
-    value: f64,
+) -> Result<(Vec<Node>, Vec<u32>)> {
+    let (Growth { categorical, least_leaf, ridge, seed, .. }, training) = (growth, examples.training);
+    let (ranges, tally_len) = (&training.features.ranges, examples.tally_len());
+    let judge = Judge { ranges, tally_len, impurity: training.impurity, categorical, least_leaf, ridge };
+    // Only a tree that does not fit is grown in subtrees. Each level of each thread's path may keep a histogram.
+    let most_histogram_bytes = if number == 1 { usize::MAX } else { Share::BUFFER.of(pool.budget()) };
+    let grower =
+        Grower { pool, examples, judge, growth, most_histogram_bytes, features: (0..categorical.len()).collect() };
+    let (mut members, scratch) = ((0..examples.len() as u32).collect::<Vec<_>>(), &mut vec![0; examples.len()]);
+    let mut nodes = Vec::new();
+    grower.extend(Bud { number, start: 0, seed, members: &mut members, scratch, histogram: None }, &mut nodes)?;
+    nodes.sort_unstable_by_key(|node| node.number);
+    Ok((nodes, members))
+}
+
+/// A finished node, with its two cells.
+pub(super) struct Node {
+    number: usize,
+    pub test: f64,
+    pub value: f64,
+    pub split: Option<Split>,
     /// Where the examples of a leaf are among the members of the root.
     held: Range<usize>,
 }
@@ -141,6 +157,7 @@ struct Grower<'a> {
     examples: &'a Examples<'a>,
     judge: Judge<'a>,
     growth: Growth<'a>,
+    most_histogram_bytes: usize,
     features: Vec<usize>,
 }
 
@@ -152,7 +169,13 @@ impl Grower<'_> {
         let parted = split.and_then(|split| self.partition(&mut bud, split));
         let Some((node, left_len)) = parted else {
             let value = self.examples.prediction(bud.members, self.growth.ridge);
-            nodes.push(Node { number: bud.number, test: 0.0, value, held: bud.start..bud.start + bud.members.len() });
+            nodes.push(Node {
+                number: bud.number,
+                test: 0.0,
+                value,
+                split: None,
+                held: bud.start..bud.start + bud.members.len(),
+            });
             return Ok(());
         };
         nodes.push(node);
@@ -204,7 +227,9 @@ impl Grower<'_> {
     fn suits_histogram(&self, members: &[u32], features: &[usize]) -> bool {
         const CELLS_PER_SORTED_EXAMPLE: usize = 16;
         let bins: usize = features.iter().map(|&feature| self.examples.bins[feature]).sum();
-        bins.saturating_mul(self.examples.tally_len()) / CELLS_PER_SORTED_EXAMPLE <= members.len() * features.len()
+        let cells = bins.saturating_mul(self.examples.tally_len());
+        cells / CELLS_PER_SORTED_EXAMPLE <= members.len() * features.len()
+            && cells <= self.most_histogram_bytes / size_of::<f64>()
     }
 
     fn choose(&self, bud: &mut Bud, random: &mut Congruential) -> Result<Option<Split>> {
@@ -242,6 +267,6 @@ impl Grower<'_> {
             return None;
         }
         let [test, value] = self.judge.cells_of(split, first_right);
-        Some((Node { number: bud.number, test, value, held: 0..0 }, lefts))
+        Some((Node { number: bud.number, test, value, split: Some(split), held: 0..0 }, lefts))
     }
 }

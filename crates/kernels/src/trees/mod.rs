@@ -12,6 +12,7 @@
 mod bins;
 mod examples;
 mod grow;
+mod in_parts;
 mod levels;
 mod split;
 #[cfg(test)]
@@ -21,7 +22,8 @@ mod walk;
 pub use bins::{Binned, Bins, MOST_BINS, bin_ranges, quantile_bins, sampling_step};
 pub use examples::{Impurity, Training};
 pub use grow::{Grown, Growth, grow};
-pub use levels::{Level, Overview, grow_by_levels};
+pub use in_parts::{Rows, grow_in_parts};
+pub use levels::{Level, Overview};
 pub use walk::apply;
 
 /// The most levels of splits whose nodes fit into the columns of a matrix.

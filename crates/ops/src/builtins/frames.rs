@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use ferrodml_error::{Result, bail, error};
 use ferrodml_frames::map::{self, Margin};
-use ferrodml_frames::{Cell, Column, ColumnType, Frame, clean, convert, schema, select, tokenize};
-use ferrodml_kernels::Shape;
+use ferrodml_frames::{Cell, Column, ColumnType, Frame, clean, convert, detect, schema, select, tokenize};
+use ferrodml_kernels::{Shape, Share};
 
 use crate::frame_access::cell_of;
-use crate::split::{Split, map_shown_frame};
+use crate::split::{Move, Parts, Split, map_shown_frame};
 use crate::{Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, one};
 
 const FRAME_ALONE: &[Param] = &[Param::required("F")];
@@ -81,10 +81,11 @@ pub const BUILTINS: &[Declaration] = &[
             FRAME_ALONE,
             "The narrowest type that suits all cells of each column and keeps them distinct, as a frame of one row. \
              A type other than `STRING` ends in `·n` if its column has missing cells.",
-        ),
+        )
+        .splitting(|call| Ok(Split::survey_of_frame(call, detect_in_parts))),
         effects: Effects::pure,
         facts: one_row,
-        run: |call| Ok(one(schema::detect(call.pool, call.frame(0)?)?)),
+        run: |call| Ok(one(detect::detect(call.pool, call.frame(0)?)?)),
     },
     Declaration {
         id: Builtin::ApplySchema,
@@ -204,6 +205,27 @@ fn split_map(call: &Call) -> Result<Option<Split>> {
     let lambda = call.text(1)?;
     let is_by_rows = has_one_parameter(lambda) && !lambda.contains("toMillis") && matches!(call.int(2)?, 0 | 1);
     Ok(Split::survey_of_frame(call, |call, parts| map_shown_frame(call, parts, &[0])).filter(|_| is_by_rows))
+}
+
+/// A type depends on the order of the cells, so the parts come to one place in turn.
+fn detect_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let (rows, budget) = (call.args[0].shape().map_or(0, |shape| shape.rows), call.pool.budget());
+    let pass = |cols: &[usize], read: &dyn Fn(&Frame) -> Result<()>| {
+        let mut bands = Vec::from_iter(std::iter::once(0..rows));
+        while let Some(band) = bands.pop() {
+            call.host.check_cancelled()?;
+            let how = Move::FramePart(band.clone(), cols.into());
+            let Some(part) = parts.rearrange(how, &call.args[..1])? else { return Ok(None) };
+            if band.len() > 1 && part.bytes() > Share::AT_EASE.of(budget) {
+                let middle = band.start.midpoint(band.end);
+                bands.extend([middle..band.end, band.start..middle]);
+            } else {
+                read(&call.host.fetch(part)?.head().expect("it is a frame"))?;
+            }
+        }
+        Ok(Some(()))
+    };
+    Ok(detect::detect_in_parts(call.pool, &*head(call)?, pass)?.map(one))
 }
 
 /// A frame with the names and types of the first argument.

@@ -1,6 +1,9 @@
 //! Showing values and warnings, and ending the script with a message.
 
+use std::borrow::Cow;
+
 use ferrodml_error::{Error, ErrorKind, Result};
+use ferrodml_frames::display::corner_to_text;
 use ferrodml_kernels::Shape;
 
 use crate::text::{self, Layout};
@@ -78,25 +81,29 @@ pub const BUILTINS: &[Declaration] = &[
     },
 ];
 
-/// Of a matrix, only the corner that shows is fetched. Frames and lists are needed whole.
+/// Of a matrix or frame, only the corner that shows is fetched. A list is needed whole.
 fn is_shown_in_place(args: &[Value]) -> bool {
-    !args[0].type_of().is(Type::FRAME | Type::LIST)
+    args[0].type_of() != Type::LIST
 }
 
-fn shown(call: &Call, layout: &Layout) -> Result<Value> {
-    let Value::Held(held) = &call.args[0] else { return Ok(call.args[0].clone()) };
-    let Shape { rows, cols } = held.shape();
+fn shown<'c>(call: &'c Call, layout: &Layout) -> Result<Cow<'c, str>> {
+    let Value::Held(held) = &call.args[0] else { return text::to_text(call.pool, &call.args[0], layout) };
+    let whole @ Shape { rows, cols } = held.shape();
     let corner = Shape::new(layout.rows.max(1).min(rows), layout.cols.max(1).min(cols));
-    if corner == held.shape() || corner.cells() == 0 || held.here().is_some() {
-        call.host.fetch(call.args[0].clone())
+    let part = if corner == whole || corner.cells() == 0 || held.here().is_some() {
+        call.args[0].clone()
     } else {
-        call.host.fetch(call.host.part(&call.args[0], 0..corner.rows, 0..corner.cols)?)
-    }
+        call.host.part(&call.args[0], 0..corner.rows, 0..corner.cols)?
+    };
+    Ok(Cow::Owned(match call.host.fetch(part)? {
+        Value::Frame(frame) => corner_to_text(&frame, whole, layout)?,
+        matrix => text::to_text(call.pool, &matrix, layout)?.into_owned(),
+    }))
 }
 
 fn print(call: &mut Call) -> Result<Results> {
     if call.args.len() == 1 {
-        call.host.print(&text::to_text(call.pool, &shown(call, &Layout::DEFAULT)?, &Layout::DEFAULT)?)?;
+        call.host.print(&shown(call, &Layout::DEFAULT)?)?;
     } else if let Some(position) = (1..call.args.len()).find(|&position| !call.args[position].is_scalar()) {
         return Err(call.mismatch(position, "a scalar"));
     } else {
@@ -116,5 +123,5 @@ fn to_string(call: &mut Call) -> Result<Results> {
         separator: call.text(5)?,
         line_end: call.text(6)?,
     };
-    Ok(one(&*text::to_text(call.pool, &shown(call, &layout)?, &layout)?))
+    Ok(one(&*shown(call, &layout)?))
 }

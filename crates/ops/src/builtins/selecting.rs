@@ -10,7 +10,7 @@ use super::cells::table_types;
 use super::reshaping::rearranged;
 use super::sorting;
 use crate::indexing::Axis;
-use crate::split::{Kernel, Map, Parts, Split, Yield};
+use crate::split::{Kernel, Map, Move, Parts, Split, Yield};
 use crate::{
     Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one,
 };
@@ -57,15 +57,16 @@ pub const BUILTINS: &[Declaration] = &[
             "The rows of a frame sorted by the column `by`: numbers by size, and text as `<` compares it. In both \
              directions ties keep their order, and missing cells come last.",
         )
-        .named_after(3),
+        .named_after(3)
+        .splitting(|call| match call.args[0].shape().filter(|_| call.args[0].type_of() == Type::FRAME) {
+            Some(shape) => Ok(Some(Split::Move(Move::SortFrame(frame_key(call, shape)?, call.flag(2)?)))),
+            None => Ok(None),
+        }),
         effects: Effects::pure,
         facts: |args| one(Facts::frame(args[0].rows, args[0].cols)),
         run: |call| {
-            let (frame, by) = (call.frame(0)?, call.size(1)?);
-            if !(1..=frame.cols()).contains(&by) {
-                bail!(Index, "cannot sort a {} frame by column {by}", frame.shape());
-            }
-            Ok(one(ferrodml_frames::sort::by_column(frame, by - 1, call.flag(2)?)?))
+            let frame = call.frame(0)?;
+            Ok(one(ferrodml_frames::sort::by_column(frame, frame_key(call, frame.shape())?, call.flag(2)?)?))
         },
     },
     Declaration {
@@ -209,4 +210,13 @@ fn remove_empty(call: &mut Call) -> Result<Results> {
     };
     let lines = if axis == Axis::Rows { kept.rows() } else { kept.cols() };
     Ok(one(if lines == 0 && leaves_a_line { Matrix::zeros(pool, one_line)? } else { kept }))
+}
+
+/// The column from 0 by which `orderFrame` sorts a frame of this shape.
+fn frame_key(call: &Call, shape: Shape) -> Result<usize> {
+    let by = call.size(1)?;
+    if !(1..=shape.cols).contains(&by) {
+        bail!(Index, "cannot sort a {shape} frame by column {by}");
+    }
+    Ok(by - 1)
 }

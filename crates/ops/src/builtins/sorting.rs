@@ -1,17 +1,19 @@
 //! Sorting rows that are in parts, and finding their distinct values that way.
 
 use ferrodml_error::Result;
-use ferrodml_kernels::sort::{Buckets, sampled_rows};
-use ferrodml_kernels::{Dense, Piece, Pool, Shape, Share, group};
+use ferrodml_kernels::sort::{Buckets, rows_sampled_by_size, sampled_rows};
+use ferrodml_kernels::{Dense, Matrix, Piece, Pool, Shape, Share, group};
 use serde::{Deserialize, Serialize};
 
-use crate::split::{Kernel, Map, Move, Parts, Yield, dense_of};
+use crate::split::{Kernel, Map, Move, Parts, Yield, dense_of, shape_of};
 use crate::{Outline, Value};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum SortStep {
     /// Of one in `step` rows, the cells in these columns and then the row's number from 1.
     Sample { cols: Vec<usize>, step: usize },
+    /// The same of one row for so many bytes.
+    SampleBySize { cols: Vec<usize>, step: usize },
     /// Those of all cells, as a column.
     Distinct,
     /// The cells of a column that differ from those beside them in a second one.
@@ -23,13 +25,10 @@ impl SortStep {
         let matrix = Kernel::matrix(&args[0])?;
         let rows = match self {
             Self::Sample { cols, step } => {
-                let rows = || sampled_rows(top..top + matrix.rows(), *step);
-                Dense::written(pool, Shape::new(rows().count(), cols.len() + 1), |cells| {
-                    for (out, row) in cells.chunks_exact_mut(cols.len() + 1).zip(rows()) {
-                        out.iter_mut().zip(cols).for_each(|(out, &col)| *out = matrix.get(row - top, col));
-                        out[cols.len()] = (row + 1) as f64;
-                    }
-                })?
+                keys_of(pool, matrix, top, cols, sampled_rows(top..top + matrix.rows(), *step))?
+            }
+            Self::SampleBySize { cols, step } => {
+                keys_of(pool, matrix, top, cols, rows_sampled_by_size(matrix, top, *step))?
             }
             Self::Distinct => group::distinct(pool, matrix)?,
             Self::Changes => {
@@ -50,8 +49,20 @@ impl SortStep {
     }
 }
 
-fn shape_of(matrix: &Value) -> Shape {
-    matrix.shape().expect("it is a matrix")
+/// A sample of `rows`, which count from the top of the whole.
+fn keys_of(
+    pool: &Pool,
+    matrix: &Matrix,
+    top: usize,
+    cols: &[usize],
+    rows: impl Iterator<Item = usize> + Clone,
+) -> Result<Dense> {
+    Dense::written(pool, Shape::new(rows.clone().count(), cols.len() + 1), |cells| {
+        for (out, row) in cells.chunks_exact_mut(cols.len() + 1).zip(rows) {
+            out.iter_mut().zip(cols).for_each(|(out, &col)| *out = matrix.get(row - top, col));
+            out[cols.len()] = (row + 1) as f64;
+        }
+    })
 }
 
 /// As [`SortStep::Sample`].
@@ -62,12 +73,19 @@ pub(super) fn sample(parts: &dyn Parts, matrix: &Value, cols: &[usize], step: us
 
 /// As `order`, for a matrix that has cells.
 pub(super) fn sorted(parts: &dyn Parts, matrix: Value, by: Vec<usize>, descending: bool) -> Result<Option<Value>> {
-    /// What sorting takes for each row.
-    const KEY_BYTES: usize = 16;
     let rows = shape_of(&matrix).rows;
-    let count = parts.part_count(rows, matrix.bytes() + KEY_BYTES * rows);
-    let step = (rows / (count * Buckets::SAMPLED_ROWS)).max(1);
-    let Some(sample) = sample(parts, &matrix, &by, step)? else { return Ok(None) };
+    let bytes = matrix.bytes().saturating_add(Buckets::KEY_BYTES * rows);
+    let count = parts.part_count(rows, bytes);
+    let wanted = count * Buckets::SAMPLED_ROWS;
+    let sample = match matrix.sparse_nonzeros() {
+        None => sample(parts, &matrix, &by, (rows / wanted).max(1))?,
+        // The rows of one range may have most of the non-zeros.
+        Some(_) => {
+            let step = SortStep::SampleBySize { cols: by.clone(), step: (bytes / wanted).max(1) };
+            step.filter(parts, &mut [matrix.clone()], Shape::new(rows.min(wanted), by.len() + 1))?
+        }
+    };
+    let Some(sample) = sample else { return Ok(None) };
     parts.rearrange(Move::Sort(Buckets::new(&dense_of(parts.host(), sample)?, count, by, descending)), &[matrix])
 }
 

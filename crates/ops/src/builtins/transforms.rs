@@ -188,11 +188,10 @@ fn apply(call: &Call) -> Result<Matrix> {
     let (frame, spec) = &transform::matched(frame, meta, |names| spec(call, 1, names))?;
     let udf = |name: &str, column| call_udf(call, name, column);
     let applied = transform::apply(call.pool, frame, spec, meta, embedding.as_ref(), &udf)?;
-    if !applied.with_unseen_values.is_empty() {
-        // The message has no values or counts, so that a loop over batches repeats it and the host shows it once.
+    for name in &applied.with_unseen_values {
+        // The message has one column and no values, so that batches and parts repeat it and the host shows it once.
         call.host.warn(&format!(
-            "`transformapply` found unseen categories in `{}`: they are encoded as NaN, or as zeros if dummycoded",
-            applied.with_unseen_values.join("`, `")
+            "`transformapply` found unseen categories in `{name}`: they are encoded as NaN, or as zeros if dummycoded"
         ));
     }
     Ok(applied.matrix)

@@ -9,7 +9,7 @@ mod map;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ferrodml_error::Result;
+use ferrodml_error::{ErrorKind, Result};
 use ferrodml_frames::Frame;
 use ferrodml_frames::transform::Findings;
 use ferrodml_kernels::cumulative::Running;
@@ -66,6 +66,8 @@ pub enum Move {
     FramePart(Range<usize>, Vec<usize>),
     /// The arguments, which are frames with the same names and types, one below another.
     StackFrames,
+    /// The rows of the first argument, which is a frame, in the order of this column, and whether that descends.
+    SortFrame(usize, bool),
 }
 
 /// A place that has matrices in parts. Where it gives nothing, it cannot run the form and has left the arguments alone.
@@ -184,6 +186,7 @@ impl Split {
             Self::FrameMap(_) | Self::Move(Move::Transpose | Move::Stack | Move::Reverse | Move::Sort(_)) => {
                 matrices(args).map(Value::bytes).fold(0, usize::saturating_add)
             }
+            Self::Move(Move::SortFrame(..)) => args[0].bytes(),
             Self::Move(
                 Move::Slice(..) | Move::Assign(..) | Move::Reshape(_) | Move::FramePart(..) | Move::StackFrames,
             ) => 0,
@@ -195,6 +198,25 @@ impl Split {
 /// As [`Parts::map_frame`], for a builtin that sites do not run.
 pub(crate) fn map_shown_frame(call: &Call, parts: &dyn Parts, cut: &[usize]) -> Result<Option<Results>> {
     Ok(if parts.shows_rows() { parts.map_frame(call.builtin, call.args, cut)?.map(one) } else { None })
+}
+
+/// An error of a part about its arguments names the shapes of that part. So where the whole `may_run_instead`, and name
+/// the real ones, this gives nothing.
+pub fn unless_about_arguments<T>(outcome: Result<T>, may_run_instead: impl FnOnce() -> bool) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::Type | ErrorKind::Shape | ErrorKind::Value) => {
+            if may_run_instead() {
+                Ok(None)
+            } else {
+                Err(error)
+            }
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
+pub(crate) fn shape_of(matrix: &Value) -> Shape {
+    matrix.shape().expect("it is a matrix")
 }
 
 /// A small matrix, wherever it is.

@@ -19,9 +19,7 @@ pub fn warnings(messages: &[String]) -> Item {
 impl Block<'_> {
     pub(super) fn apply_to_frame(&self, op: &FrameOp, mut args: Vec<Item>) -> Result<Vec<Item>> {
         let top = self.rows.start;
-        let counted = |error: ferrodml_error::Error| {
-            if top == 0 { error } else { error.within(format_args!("counting from row {}", top + 1)) }
-        };
+        let counted = |error: ferrodml_error::Error| error.below(top);
         Ok(match op {
             FrameOp::Map(builtin) => {
                 let (host, mut args) =

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ferrodml_error::{ErrorKind, Result};
+use ferrodml_error::Result;
 use ferrodml_frames::stack::Heading;
 use ferrodml_frames::{Frame, select};
 use ferrodml_kernels::{Matrix, Shape, Share};
 use ferrodml_ops::builtins::parse_spec;
-use ferrodml_ops::split::FrameSurvey;
+use ferrodml_ops::split::{FrameSurvey, unless_about_arguments};
 use ferrodml_ops::{Builtin, Home, Remote, Value};
 
 use super::Dispatch;
@@ -152,14 +152,8 @@ impl Dispatch<'_> {
         self.unless_about_arguments(survey, std::slice::from_ref(value))
     }
 
-    /// On the driver, such an error names the real shapes and rows.
     fn unless_about_arguments<T>(&self, outcome: Result<Option<T>>, args: &[Value]) -> Result<Option<T>> {
-        let fits = args.iter().all(|arg| arg.bytes() <= Share::AT_EASE.of(self.session.budget));
-        match outcome {
-            Err(error) if fits && matches!(error.kind(), ErrorKind::Type | ErrorKind::Shape | ErrorKind::Value) => {
-                Ok(None)
-            }
-            outcome => outcome,
-        }
+        let fits = || args.iter().all(|arg| arg.bytes() <= Share::AT_EASE.of(self.session.budget));
+        unless_about_arguments(outcome, fits).map(Option::flatten)
     }
 }

@@ -180,3 +180,18 @@ fn no_error_quotes_a_private_cell() {
     let ended = sites.run("print(sum(stored('X')))");
     assert!(ended.status == Some(1) && !ended.stderr.contains("Smith") && sites.log().contains("Smith"));
 }
+
+#[test]
+fn work_that_a_site_cannot_check_is_refused_with_the_reason() {
+    let sites = Sites::new(&["--privacy", "private-aggregate"]);
+    sites.run("share(rand(rows=400, cols=3, seed=1), 'X')").printed();
+    for (statement, reason) in [
+        ("[U, D, V] = svd(X); print(sum(D))", "`svd` does not run at the sites, since they cannot check which rows"),
+        ("[H, R] = qr(X); print(sum(R))", "`qr` does not run at the sites"),
+        ("print(sum(order(target=X, by=1)))", "`order` does not run at the sites, since it moves rows"),
+        ("[C, R] = quantileBins(X, 4); print(sum(C))", "since bins and leaves tell of single rows"),
+        ("print(toString(map(as.frame(X), 'x -> x.trim()')))", "what a lambda does to single rows"),
+    ] {
+        sites.run(&format!("X = stored('X'); {statement}")).assert_says(1, &[reason, "private-aggregate"]);
+    }
+}

@@ -14,10 +14,10 @@ use ferrodml_error::{ErrorKind, Result};
 use ferrodml_kernels::{Matrix, Shape};
 use ferrodml_ops::Value;
 use ferrodml_runtime::remote::Offer;
-use ferrodml_runtime::{Place, Quote, Request, Work};
+use ferrodml_runtime::{Place, Quote, Request, Tariff, Work};
 use ferrodml_spark::Spark;
 
-use super::{Cluster, TINY, checks, scripts, settings};
+use super::{Cluster, TINY, checks, planning, scripts, settings};
 use crate::command::{Ended, command, run_script};
 use crate::engine::run;
 use crate::printed::difference;
@@ -40,12 +40,35 @@ impl Place for Faulty {
         self.0.quote(request, args)
     }
 
+    fn tariff(&self, budget: usize) -> Option<Tariff> {
+        self.0.tariff(budget)
+    }
+
     fn run_parfor(&self, offer: &Offer) -> Result<bool> {
         self.0.run_parfor(offer)
     }
 
     fn statistics(&self) -> Vec<(&'static str, String)> {
         self.0.statistics()
+    }
+}
+
+#[test]
+#[ignore = "needs Spark in SPARK_HOME"]
+fn transfers_run_ahead_and_can_be_called_off() {
+    let temporary = tempfile::tempdir().unwrap();
+    let own = [PATIENCE, ("spark.ferrodml.library", env!("CARGO_BIN_EXE_ferrodml"))];
+    let cluster =
+        Cluster::new(Spark::new(settings("local[2]", false, &own), temporary.path().into()), planning::MEMORY);
+    let fetching = format!("{}{}", planning::TABLE, planning::FETCHING);
+    let stopped = cluster.run(&fetching.replace("print('between')", "if (time() >= 0) stop('early')"));
+    assert_eq!(stopped.failure.unwrap().error.message(), "early");
+    let wanted = [&fetching, planning::SENDING].map(|script| (cluster.run(script), run(script, Options::default())));
+    for (spread, local) in &wanted {
+        assert_eq!(difference(&local.printed, &spread.printed, 1e-10), None, "{:?}", spread.failure);
+    }
+    for log in [&stopped.log, &wanted[0].0.log, &wanted[1].0.log] {
+        assert!(log.iter().any(|line| line.ends_with("ahead of its use")), "{log:?}");
     }
 }
 

@@ -12,12 +12,12 @@ use super::simulated::{hybrid, tiny};
 use crate::engine::{Record, run, run_on};
 use crate::printed::difference;
 
-const MEMORY: usize = 8_000_000;
-const TABLE: &str = "X = rand(rows=20000, cols=50, seed=1); print(sum(X))\n";
+pub const MEMORY: usize = 8_000_000;
+pub const TABLE: &str = "X = rand(rows=20000, cols=50, seed=1); print(sum(X))\n";
 /// Only the driver runs `cumsumprod`.
-const FETCHING: &str = "A = X[, 1:2]; print('between'); print(sum(cumsumprod(A)))";
+pub const FETCHING: &str = "A = X[, 1:2]; print('between'); print(sum(cumsumprod(A)))";
 /// The cluster has `W`, and the driver makes `B`.
-const SENDING: &str = "W = rand(rows=1000, cols=1000, seed=1); print(sum(W))
+pub const SENDING: &str = "W = rand(rows=1000, cols=1000, seed=1); print(sum(W))
     B = rand(rows=1000, cols=40, seed=2); print('between'); print(max(W %*% B))";
 
 /// Gives the run, and the cluster with its counts.

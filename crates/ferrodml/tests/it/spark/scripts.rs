@@ -161,5 +161,19 @@ pub const IN_PARTS: &str = r#"X = rand(rows=n, cols=3, min=-1, seed=1); X[, 2] =
 pub const TALL: &str = r#"X = rand(rows=n, cols=5, min=-1, seed=1); [H, R] = qr(X)
     print(toString(R[1:6, ], decimal=8)); print(sum(H * sqrt(seq(1, n))))
     A = cbind(X, X[, 1] + 1e-11 * sin(seq(1, n)), X[, 2] - X[, 3], 0 * X[, 1]); [U, D, V] = svd(A)
-    print(max(abs(U %*% D %*% t(V) - A)) < 1e-8); print(max(abs(t(U) %*% U - diag(matrix(1, 8, 1)))) < 1e-13)
-    print(toString(t(diag(D)), decimal=8)); print(round(log(as.scalar(D[6, 6]), 2)))"#;
+    print(max(abs(U %*% D %*% t(V) - A)) < 1e-12); print(max(abs(t(U) %*% U - diag(matrix(1, 8, 1)))) < 1e-13)
+    print(toString(t(diag(D)), decimal=8)); print(round(log(as.scalar(D[6, 6]), 2)))
+    units = matrix("1 1e-20 1e30 1 1e-100", 1, 5); [H, R] = qr(X * units); print(toString(R[1:5, ] / units, decimal=8))"#;
+
+/// Deep trees on `n` rows, with thousands of bins.
+pub const DEEP_TREES: &str = r#"X = rand(rows=n, cols=6, seed=1); X[, 2] = round(3 * X[, 2]); i = seq(1, n)
+    y = X[, 1] * X[, 2] + sin(9 * X[, 3]) + X[, 6]; [codes, ranges] = quantileBins(X, 4000)
+    [tree, fitted] = growTree(codes, ranges, y, impurity="rss", weights=X[, 4] > 0.1, maxDepth=9, minLeaf=8)
+    print(sum(tree * t(seq(1, ncol(tree))))); print(sum(fitted * i))
+    [tree, fitted] = growTree(codes, ranges, round(2 * y), minLeaf=5, tries=2, seed=5, categorical=matrix("0 1 0 0 0 0", 1, 6))
+    print(sum(tree * t(seq(1, ncol(tree))))); print(sum(fitted * i))"#;
+
+/// A fiftieth of the `n` rows has all non-zeros, and those come first in the order.
+pub const LOPSIDED: &str = "i = seq(1, n); H = rand(rows=50, cols=2000, sparsity=0.15, seed=2); H[, 1] = -seq(1, 50)
+    S = table(i, i %/% 50 %% 50 + 1, i %% 50 == 0, n, 50) %*% H
+    O = order(target=S, by=1); print(sum(rowSums(O) * i))";

@@ -27,10 +27,35 @@ fn sorting_trees_and_frames_run_in_blocks() {
 }
 
 #[test]
+fn lopsided_rows_and_trees_with_many_bins_run_in_blocks() {
+    let script = format!("n = 60000; {}", scripts::DEEP_TREES);
+    for script in [script, format!("n = 100000; {}", scripts::LOPSIDED)] {
+        let cluster = Cluster::new(Spark::simulated(settings("test", true, &[])), 3_000_000);
+        checks::agrees(&cluster, &script);
+        assert!(cluster.jobs() < 300 && cluster.statistic("collected for").is_empty(), "{}", cluster.jobs());
+    }
+}
+
+#[test]
+fn a_frame_in_blocks_is_shown_and_its_errors_name_the_row_of_the_whole() {
+    let (cluster, start) = (tiny(), "F = as.frame(cbind(seq(1, 20), seq(1, 20) + (seq(1, 20) == 17) / 2))");
+    checks::agrees(&cluster, &format!("{start}; print(toString(F, rows=4, cols=1)); print(toString(detectSchema(F)))"));
+    assert_eq!(cluster.statistic("collected for"), "");
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("counts.csv");
+    std::fs::write(&path, (1..=300_000).map(|row| if row == 287_654 { "1,x\n" } else { "1,2\n" }).collect::<String>())
+        .unwrap();
+    let cluster = Cluster::new(Spark::simulated(settings("test", true, &[])), 2_000_000);
+    let script = format!("F = read({path:?}, data_type='frame', header=FALSE); print(sum(as.matrix(F)))");
+    let error = cluster.run(&script).failure.unwrap().error;
+    assert!(error.message().contains("row 287654: ") && cluster.jobs() > 0, "{error}");
+}
+
+#[test]
 fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
     let cluster = hybrid(1_000_000);
     checks::pipeline(&cluster, 50_000);
-    assert_eq!(cluster.statistic("collected for"), "`toString`");
+    assert_eq!(cluster.statistic("collected for"), "");
 }
 
 #[test]

@@ -3,27 +3,26 @@
 use ferrodml_error::Result;
 use ferrodml_kernels::aggregate::{Aggregate, Over, Summary};
 use ferrodml_kernels::trees::{self, Binned, Bins, Impurity, Level, Overview, Training};
-use ferrodml_kernels::{Dense, Piece, Pool, Shape, Share, index};
+use ferrodml_kernels::{Dense, Matrix, Piece, Pool, Shape, Share, index};
 use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
 use super::{bin_counts, with_growth};
 use crate::builtins::sorting::sample;
-use crate::split::{Kernel, Map, Parts, Split, Yield, dense_of};
+use crate::split::{Kernel, Map, Parts, Split, Yield, dense_of, shape_of};
 use crate::{Call, Outline, Results, Value};
 
-/// With more, a pass has room for the histograms of only a few nodes.
-const MANY_BINS: f64 = 8192.0;
-
-/// The first three take `X`. The others take the codes, the targets and perhaps the weights.
+/// The first three take `X`. The others take the codes, the targets and perhaps the weights, or else one table of all
+/// three.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum TreeStep {
     /// With the number of bins of each column.
     FewValues(Vec<usize>),
     Extremes(Bins),
     Codes(Bins),
-    /// It takes the ranges as well.
-    Overview(Impurity),
+    /// With the number of bins that have a range.
+    Overview(Impurity, usize),
+    Reaching(Level),
     Tally(Level),
     Fitted(Level),
 }
@@ -44,36 +43,72 @@ impl TreeStep {
         let dense = |position: usize| Kernel::matrix(&args[position])?.to_dense(pool);
         let row = |cells: Vec<f64>| Dense::from_vec(pool, Shape::new(1, cells.len()), cells).map(Into::into);
         let greatest = |cells| Summary::of(pool, Aggregate::Max, Over::Columns, &row(cells)?).map(Piece::Summary);
-        let (first, weights) = (dense(0)?, args.get(2).and_then(Value::shape).map(|_| dense(2)).transpose()?);
-        let weights = weights.as_ref().map(Dense::cells);
+        let given = |position: usize| args.get(position).and_then(Value::shape).map(|_| dense(position)).transpose();
+        let (first, targets, weights) = match (self, args) {
+            (Self::Tally(_) | Self::Reaching(_), [_]) => {
+                let [codes, targets, weights] = Level::unpacked(pool, matrix)?;
+                (codes, Some(targets), Some(weights))
+            }
+            _ => (dense(0)?, given(1)?, given(2)?),
+        };
+        let (targets, weights) = (targets.as_ref().map_or(&[][..], Dense::cells), weights.as_ref().map(Dense::cells));
         Ok(match self {
             Self::FewValues(bins) => vec![Piece::Few(Bins::few_values(&first, bins)?)],
             Self::Extremes(bins) => vec![greatest(bins.extremes(&first))?],
             Self::Codes(bins) => vec![Piece::Rows(bins.codes(pool, &first)?.into())],
-            &Self::Overview(impurity) => {
-                let (features, targets) = (&Binned { codes: first, ranges: dense(3)? }, dense(1)?);
-                let found =
-                    Overview::of(pool, Training { features, targets: targets.cells(), weights, impurity }, top)?;
+            &Self::Overview(impurity, bins) => {
+                let features = &Binned { ranges: Dense::filled(pool, Shape::new(0, first.cols()), 0.0)?, codes: first };
+                let found = Overview::of(pool, Training { features, targets, weights, impurity }, bins, top)?;
                 vec![Piece::Addend(row(found.sums)?), greatest(found.highest_codes)?, Piece::Few(found.labels)]
             }
             Self::Tally(level) => {
-                let (tallies, extremes) = level.tally(pool, &first, dense(1)?.cells(), weights)?;
+                let (tallies, extremes) = level.tally(pool, &first, targets, weights)?;
                 vec![Piece::Addend(tallies.into()), greatest(extremes)?]
             }
+            Self::Reaching(level) => vec![Piece::Rows(level.reaching(pool, &first, targets, weights)?.into())],
             Self::Fitted(level) => vec![Piece::Rows(level.fitted(pool, &first, weights)?.into())],
         })
     }
 
+    fn map(self, args: &[Value], yields: &[Yield]) -> Map {
+        let is_cut = |position: usize| args[position].shape().is_some();
+        Map::new(Kernel::Tree(self), args, is_cut, yields.into()).expect("the split has seen the shapes")
+    }
+
     fn pass(self, parts: &dyn Parts, args: &[Value], yields: &[Yield]) -> Result<Option<Results>> {
-        let is_cut = |position: usize| position < 3 && args[position].shape().is_some();
-        let map = Map::new(Kernel::Tree(self), args, is_cut, yields.into()).expect("the split has seen the shapes");
-        parts.map(&map, &mut args.to_vec())
+        parts.map(&self.map(args, yields), &mut args.to_vec())
     }
 
     /// A pass whose results are small.
     fn summary(self, parts: &dyn Parts, args: &[Value], shapes: &[Shape]) -> Result<Option<Vec<Dense>>> {
         let results = self.pass(parts, args, &shapes.iter().copied().map(Yield::Matrix).collect::<Vec<_>>())?;
         results.map(|all| all.into_iter().map(|own| dense_of(parts.host(), own)).collect()).transpose()
+    }
+}
+
+struct RowsInParts<'a> {
+    parts: &'a dyn Parts,
+    args: Vec<Value>,
+}
+
+impl trees::Rows for RowsInParts<'_> {
+    fn tally(&self, level: &Level) -> Result<Option<[Dense; 2]>> {
+        let found = TreeStep::Tally(level.clone()).summary(self.parts, &self.args, &level.shapes())?;
+        Ok(found.and_then(|found| found.try_into().ok()))
+    }
+
+    fn reaching(&self, level: &Level) -> Result<Option<Self>> {
+        let Shape { rows, cols } = shape_of(&self.args[0]);
+        let most = Outline::dense(Shape::new(rows, if self.args.len() == 1 { cols } else { cols + 2 }));
+        let map = TreeStep::Reaching(level.clone()).map(&self.args, &[Yield::Rows(most)]);
+        Ok(self.parts.filter(&map, &mut self.args.clone())?.map(|table| Self { args: vec![table], ..*self }))
+    }
+
+    fn fetched(&self, most_bytes: usize) -> Result<Option<Matrix>> {
+        match &self.args[..] {
+            [table] if table.bytes() <= most_bytes => Ok(Some(dense_of(self.parts.host(), table.clone())?.into())),
+            _ => Ok(None),
+        }
     }
 }
 
@@ -121,25 +156,17 @@ fn grow_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
         return Ok(None);
     }
     let (Shape { rows, cols }, ranges) = (call.shape(0)?, call.fetched(1)?);
-    let args = [call.args[0].clone(), call.args[2].clone(), call.args[4].clone(), ranges.clone().into()];
+    let args = [0, 2, 4].map(|position| call.args[position].clone());
     let grown = with_growth(call, |impurity, growth| {
-        let shapes = [Shape::new(1, 2), Shape::new(1, cols), Shape::new(1, 1)];
-        let Some(found) = TreeStep::Overview(impurity).summary(parts, &args, &shapes)? else { return Ok(None) };
+        let (step, shapes) =
+            (TreeStep::Overview(impurity, ranges.rows() / 2), [2, cols, 1].map(|cols| Shape::new(1, cols)));
+        let Some(found) = step.summary(parts, &args, &shapes)? else { return Ok(None) };
         let [sums, highest_codes, mut labels] = [0, 1, 2].map(|item| found[item].cells().to_vec());
         labels.retain(|label| !label.is_nan());
-        if highest_codes.iter().any(|&bins| bins > MANY_BINS) {
-            call.host.warn(
-                "with so many bins, a tree takes long to grow from disk or on Spark; 256 for each feature are \
-                 usually enough, and `max_values=0.4` gives about that many in `decisionTree` and `randomForest`",
-            );
-        }
-        trees::grow_by_levels(call.pool, Overview { sums, highest_codes, labels }, &ranges, impurity, growth, |level| {
-            let found = TreeStep::Tally(level.clone()).summary(parts, &args[..3], &level.shapes())?;
-            Ok(found.map(|found| (found[0].clone(), found[1].clone())))
-        })
+        let (overview, all) = (Overview { sums, highest_codes, labels }, RowsInParts { parts, args: args.to_vec() });
+        trees::grow_in_parts(call.pool, overview, &ranges, (impurity, growth), &all)
     })?;
     let Some((tree, level)) = grown else { return Ok(None) };
-    let fitted =
-        TreeStep::Fitted(level).pass(parts, &args[..3], &[Yield::Rows(Outline::dense(Shape::new(rows, 1)))])?;
+    let fitted = TreeStep::Fitted(level).pass(parts, &args, &[Yield::Rows(Outline::dense(Shape::new(rows, 1)))])?;
     Ok(fitted.map(|mut fitted| smallvec![tree.into(), fitted.remove(0)]))
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ferrodml_error::{Error, ErrorKind, Result};
+use ferrodml_error::{ErrorKind, Result};
 use ferrodml_frames::DiskFrame;
 use ferrodml_frames::stack::Heading;
 use ferrodml_frames::transform::Findings;
@@ -15,7 +15,7 @@ use ferrodml_ops::{Builtin, Home, Opener, Sandbox, Value};
 use super::stream::{Collector, Source, Stream};
 
 /// What a piece is expected to take with its results, in sizes of itself.
-const PIECE_GROWTH: usize = 4;
+pub(super) const PIECE_GROWTH: usize = 4;
 
 enum Table {
     Frame(Arc<DiskFrame>),
@@ -39,7 +39,7 @@ impl Table {
 }
 
 /// One that is in memory is written there, and leaves the memory to the results.
-fn on_disk(stream: &Stream, frame: &Value) -> Result<Arc<DiskFrame>> {
+pub(super) fn on_disk(stream: &Stream, frame: &Value) -> Result<Arc<DiskFrame>> {
     let store = stream.request.store();
     if let Value::Held(held) = frame {
         store.evict(held)?;
@@ -52,18 +52,19 @@ fn on_disk(stream: &Stream, frame: &Value) -> Result<Arc<DiskFrame>> {
 }
 
 /// A result that is on disk, or in memory if it is small.
-fn result(stream: &Stream, frame: DiskFrame) -> Result<Value> {
+pub(super) fn result(stream: &Stream, frame: DiskFrame) -> Result<Value> {
     if frame.bytes() <= stream.kept_bytes() {
         return frame.load(stream.pool).map(Value::from);
     }
     Ok(stream.request.store().hold_disk_frame(frame.into()))
 }
 
-/// Runs `work` on bands of the tables, which have equally many rows, and gives `take` the results from the top down.
-fn in_bands<T: Send>(
+/// Runs `work` on bands of the tables, which have equally many rows, each with the number of its first row.
+/// It gives `take` the results from the top down.
+pub(super) fn in_bands<T: Send>(
     stream: &Stream,
     (tables, growth): (&[&Value], usize),
-    work: impl Fn(Vec<Value>) -> Result<T> + Sync,
+    work: impl Fn(usize, Vec<Value>) -> Result<T> + Sync,
     take: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
     let (rows, bytes) =
@@ -94,17 +95,9 @@ fn in_bands<T: Send>(
     let run = |band: usize| {
         let rows = &bands[band];
         let pieces = tables.iter().map(|table| table.rows(stream, rows.clone())).collect::<Result<_>>()?;
-        work(pieces).map_err(|error| counted_from(error, rows.start))
+        work(rows.start, pieces).map_err(|error| error.below(rows.start))
     };
     stream.run_each(bands.len(), growth * bytes.div_ceil(bands.len()), run, take)
-}
-
-fn counted_from(error: Error, top: usize) -> Error {
-    if top == 0 || error.kind() == ErrorKind::Memory {
-        error
-    } else {
-        error.within(format_args!("counting from row {}", top + 1))
-    }
 }
 
 /// Nothing if the pieces of a frame differ in their number of columns.
@@ -128,7 +121,7 @@ fn map_in_bands(
     let (mut wholes, mut opener) = (args.to_vec(), Opener::new(pool));
     cut.iter().for_each(|&position| wholes[position] = Value::Unset);
     wholes.iter_mut().try_for_each(|whole| opener.open(whole))?;
-    let work = |pieces: Vec<Value>| {
+    let work = |_, pieces: Vec<Value>| {
         let (host, mut args) = (Sandbox::new(pool.clone()), wholes.clone());
         cut.iter().zip(pieces).for_each(|(&position, piece)| args[position] = piece);
         let result = builtin.invoke(&host, &mut args, &[], 1)?.remove(0);
@@ -162,7 +155,7 @@ fn map_in_bands(
 pub(super) fn survey(stream: &Stream, frame: &Value, spec: &str) -> Result<FrameSurvey> {
     let (pool, head) = (stream.pool, Arc::new(frame.head().expect("it is a frame").head()));
     let spec = parse_spec(spec, head.names())?;
-    let work = |pieces: Vec<Value>| Findings::of(pool, &pieces[0].head().expect("it is a frame"), &spec);
+    let work = |_, pieces: Vec<Value>| Findings::of(pool, &pieces[0].head().expect("it is a frame"), &spec);
     let (mut parts, mut merged_bytes, mut bytes, mut claim) = (Vec::new(), 0, 0, Claim::new(pool));
     let bytes_of = |part: &[Findings]| part.iter().map(Findings::bytes).sum::<usize>();
     in_bands(stream, (&[frame], PIECE_GROWTH), work, |part| {

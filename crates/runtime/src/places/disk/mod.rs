@@ -1,5 +1,6 @@
 //! The disk as a place: it runs splits on matrices and frames that do not fit in memory, a run of rows at a time.
 
+mod frame_sort;
 mod frames;
 mod layout;
 mod making;
@@ -10,7 +11,7 @@ mod stream;
 use ferrodml_error::{ErrorKind, Result};
 use ferrodml_kernels::Share;
 use ferrodml_kernels::cumulative::Running;
-use ferrodml_ops::split::{FrameSurvey, Map, Move, Parts};
+use ferrodml_ops::split::{FrameSurvey, Map, Move, Parts, unless_about_arguments};
 use ferrodml_ops::{Builtin, Host, Maker, Results, Value, disk_time};
 use stream::Stream;
 
@@ -42,16 +43,9 @@ fn run(request: &Request, args: &mut [Value]) -> Result<Option<Results>> {
 }
 
 impl Stream<'_> {
-    /// Such an error names the shapes and rows of a piece. If the arguments fit, the work in memory names the real ones.
     fn unless_about_arguments<T>(&self, outcome: Result<Option<T>>, args: &[Value]) -> Result<Option<T>> {
-        outcome.or_else(|error| {
-            let is_about_arguments = matches!(error.kind(), ErrorKind::Type | ErrorKind::Shape | ErrorKind::Value);
-            if is_about_arguments && distinct_bytes(args) <= Share::RESIDENT.of(self.request.budget()) {
-                Ok(None)
-            } else {
-                Err(error)
-            }
-        })
+        let fits = || distinct_bytes(args) <= Share::RESIDENT.of(self.request.budget());
+        unless_about_arguments(outcome, fits).map(Option::flatten)
     }
 }
 
@@ -96,6 +90,7 @@ impl Parts for Stream<'_> {
             }
             Move::FramePart(rows, cols) => frames::part(self, &args[0], rows, &cols).map(Some),
             Move::StackFrames => frames::stack(self, args).map(Some),
+            Move::SortFrame(by, descending) => frame_sort::sort(self, &args[0], by, descending).map(Some),
             Move::Reverse => layout::reverse(self, &args[0]).map(Some),
             Move::Sort(buckets) => shuffle::sort(self, &args[0], &buckets).map(Some),
             Move::Transpose if args[0].shape().is_some_and(|shape| shape.cells() > 0) => {

@@ -47,6 +47,22 @@ impl Source {
         self.shape().bytes(nonzeros).div_ceil(self.shape().rows.max(1))
     }
 
+    /// Its non-zeros, if its rows differ in size and that is quickly told.
+    fn uneven_nonzeros(&self) -> Option<usize> {
+        match self {
+            Self::Memory(matrix, _) => matrix.sparse_nonzeros(),
+            Self::Blocks(matrix, _) => matrix.sparse_nonzeros().filter(|_| !matrix.is_compressed()),
+        }
+    }
+
+    fn nonzeros_in(&self, rows: Range<usize>) -> Result<usize> {
+        match self {
+            Self::Memory(Matrix::Sparse(sparse), _) => Ok(sparse.entry_range(rows).len()),
+            Self::Memory(dense, _) => Ok(rows.len() * dense.cols()),
+            Self::Blocks(matrix, _) => matrix.stored_in(rows),
+        }
+    }
+
     pub fn rows(&self, pool: &Pool, rows: Range<usize>) -> Result<Matrix> {
         match self {
             Self::Memory(Matrix::Dense(dense), _) => Ok(dense.view_rows(rows).into()),
@@ -71,6 +87,28 @@ impl Pieces {
         let piece_rows = piece_rows.clamp(1, rows.max(1));
         Self { rows, piece_rows, piece_bytes: piece_rows.saturating_mul(row_bytes).saturating_add(fixed_bytes) }
     }
+}
+
+/// The pieces from the top down. One in which non-zeros gather is halved, until it has at most twice its share.
+fn cut(pieces: Pieces, sources: &[Source]) -> impl Iterator<Item = Result<Range<usize>>> {
+    let Pieces { rows, piece_rows, piece_bytes } = pieces;
+    let uneven: Vec<_> =
+        sources.iter().filter(|source| source.shape().rows == rows && source.uneven_nonzeros().is_some()).collect();
+    let all_nonzeros: usize = uneven.iter().filter_map(|source| source.uneven_nonzeros()).sum();
+    // A few more never matter, even where the share is next to nothing.
+    let most_nonzeros = 2 * (all_nonzeros as f64 * piece_rows as f64 / rows as f64) as usize + piece_bytes / 32 + 1024;
+    let (mut tops, mut halves) = ((0..rows).step_by(piece_rows), Vec::new());
+    std::iter::from_fn(move || {
+        let mut piece = halves.pop().or_else(|| tops.next().map(|top| top..rows.min(top + piece_rows)))?;
+        while piece.len() > 1 {
+            match uneven.iter().map(|source| source.nonzeros_in(piece.clone())).sum::<Result<usize>>() {
+                Ok(nonzeros) if nonzeros <= most_nonzeros => break,
+                Ok(_) => piece.end = halves.push_mut(piece.start.midpoint(piece.end)..piece.end).start,
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        Some(Ok(piece))
+    })
 }
 
 impl<'a> Stream<'a> {
@@ -184,7 +222,7 @@ impl<'a> Stream<'a> {
 
     fn in_waves<T: Send>(
         &self,
-        Pieces { rows, piece_rows, piece_bytes }: Pieces,
+        pieces @ Pieces { rows, piece_rows, piece_bytes }: Pieces,
         sources: &[Source],
         work: impl Fn(Range<usize>) -> Result<T> + Sync,
         mut take: impl FnMut(T) -> Result<()>,
@@ -193,28 +231,30 @@ impl<'a> Stream<'a> {
         let (request, host) = (self.request, self.request.host());
         request.host.context.run.statistics.inspect(|statistics| statistics.count_stream());
         let in_flight = self.allowance / piece_bytes.max(1);
-        let wave_rows = piece_rows * in_flight.clamp(1, MOST_PIECES_FOR_A_THREAD * rayon::current_num_threads());
+        let wave_len = in_flight.clamp(1, MOST_PIECES_FOR_A_THREAD * rayon::current_num_threads());
         let label = host.settings().show_progress.then(|| format!("streaming {}", request.work));
         let progress =
             Progress::new(Some((rows.div_ceil(piece_rows) as u64).saturating_mul(piece_bytes as u64)), label);
-        for top in (0..rows).step_by(wave_rows) {
+        let mut uncut = cut(pieces, sources);
+        loop {
             host.check_cancelled()?;
-            let end = rows.min(top + wave_rows);
+            let wave = uncut.by_ref().take(wave_len).collect::<Result<Vec<_>>>()?;
+            let Some((top, end)) = wave.first().zip(wave.last()).map(|(first, last)| (first.start, last.end)) else {
+                return Ok(());
+            };
             let next_wave = || {
                 for source in sources {
                     if let Source::Blocks(matrix, _) = source {
-                        matrix.read_ahead(end..rows.min(end + wave_rows));
+                        matrix.read_ahead(end..rows.min(2 * end - top));
                     }
                 }
             };
-            let starts = (top..end).into_par_iter().step_by(piece_rows).with_max_len(1);
-            let wave = || starts.map(|start| work(start..end.min(start + piece_rows))).collect::<Vec<_>>();
-            for result in rayon::join(next_wave, wave).1 {
+            let run = || wave.par_iter().with_max_len(1).map(|rows| work(rows.clone())).collect::<Vec<_>>();
+            for (result, rows) in rayon::join(next_wave, run).1.into_iter().zip(&wave) {
                 take(result?)?;
-                progress.advance(piece_bytes);
+                progress.advance(piece_bytes.div_ceil(piece_rows).saturating_mul(rows.len()));
             }
         }
-        Ok(())
     }
 
     /// A matrix of at most `rows` rows, which `work` makes in pieces.
