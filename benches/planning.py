@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the ordering of operators and of joins, and the overlap of jobs, each beside a run without that pass."""
+"""Measures the planning of operators, joins, jobs and transfers, each beside a run without that pass."""
 
 import argparse
 import os
@@ -45,6 +45,20 @@ for (i in 1:60) {{
 }}
 check = sum(w ^ 2)"""
 
+# X is larger than the driver's memory, so it is on Spark. `solve` is the driver's work between a value and its use.
+SPARK_ROUNDS = """X = rand(rows=$n, cols=200, seed=1); S = rand(rows=$side, cols=$side, seed=2); x = S[, 1]
+w = matrix(0.01, 200, 1); check = sum(X)
+for (i in 1:25) {{
+  if (i == 6) {start}
+  {round}
+}}"""
+LOCAL_WORK = "check = check + sum(solve(S + i, x)); if (check < 0) print(i)"
+TRANSFERS = {
+    "placement": "v = X %*% w; u = exp(v - max(v)); w = t(X) %*% (u / sum(u)); check = sum(w)",
+    "prefetch": f"A = X[, i:(i + 1)]; {LOCAL_WORK}; check = check + max(cumsumprod(A))",
+    "broadcast": f"B = rand(rows=$n, cols=4, seed=i); {LOCAL_WORK}; check = check + max(W %*% B)",
+}
+
 
 def operators(options: argparse.Namespace, folder: str) -> None:
     print("| group | ordered MiB | without MiB | ratio | ordered s | without s |\n| --- |" + " ---: |" * 5)
@@ -77,8 +91,21 @@ def jobs(options: argparse.Namespace, folder: str) -> None:
         print_row(f"{rows:,} rows in {blocks}", [own.seconds, plain.seconds, own.seconds / plain.seconds])
 
 
+def transfers(options: argparse.Namespace, folder: str) -> None:
+    print("| pass | with s | without s | ratio |\n| --- |" + " ---: |" * 3)
+    rows = round(200_000 * options.scale)
+    for name, body in TRANSFERS.items():
+        wide = "W = rand(rows=200, cols=$n, seed=3); print(sum(W))\n" if "W %*%" in body else ""
+        text = START + wide + SPARK_ROUNDS.format(start=START, round=body) + REPORT
+        run = [*options.engine, "-s", text, f"n={rows}", f"side={rows // 200}", "--memory", f"{rows}k"]
+        run += ["--spark", "local[2]", "--spark-conf", "spark.driver.memory=2g"]
+        own, plain = best([run, [*run, "--disable", name]], folder, options.repeat, whole_process=False)
+        print_row(name, [own.seconds, plain.seconds, own.seconds / plain.seconds])
+
+
 def main() -> None:
-    parts = {"operators": operators, "joins": joins} | ({"jobs": jobs} if "SPARK_HOME" in os.environ else {})
+    on_spark = {"jobs": jobs, "transfers": transfers} if "SPARK_HOME" in os.environ else {}
+    parts = {"operators": operators, "joins": joins} | on_spark
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", type=command, default="target/release/ferrodml", metavar="CMD")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -106,7 +106,7 @@ fn a_tree_with_thousands_of_bins_takes_few_passes() {
 fn with_table(script: &str, budget: &str) -> Ended {
     let folder = tempfile::tempdir().unwrap();
     let line = |row: usize| {
-        let key = if row % 97 == 0 { String::new() } else { format!("k{}", row * 7919 % 5003) };
+        let key = if row.is_multiple_of(97) { String::new() } else { format!("k{}", row * 7919 % 5003) };
         let (note, price) =
             ("x".repeat(if row % 5003 == 7 { 9000 } else { 30 }), if row == 99_000 { "1.10" } else { "1.1" });
         format!("{key},{row},{note},{price},{}\n", if row == 77_776 { "2.5" } else { "3" })
