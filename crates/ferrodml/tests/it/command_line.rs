@@ -157,6 +157,20 @@ fn the_readme_example_prints_what_the_readme_shows() {
 }
 
 #[test]
+fn the_attention_example_learns_where_to_look() {
+    let ended = run_in(&repository(), &["examples/attention.dml"]);
+    assert!(ended.printed().ends_with("accuracy on 500 other sequences: 1.00\n"), "{}", ended.stdout);
+}
+
+#[test]
+fn the_likelihood_example_finds_estimates_and_their_errors() {
+    let ended = run_in(&repository(), &["examples/likelihood.dml"]);
+    for line in ["log-likelihood -2423.78", "bmi        0.234 +- 0.023", "log shape  1.694 +- 0.065"] {
+        assert!(ended.printed().contains(line), "{}", ended.stdout);
+    }
+}
+
+#[test]
 fn a_saved_encoder_and_model_score_new_rows() {
     let folder = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink(repository().join("examples"), folder.path().join("examples")).unwrap();
