@@ -9,7 +9,7 @@ use ferrodml_kernels::{BinaryOp, UnaryOp};
 use ferrodml_ops::primitive::{self, Extent, Form, Primitive};
 use ferrodml_ops::{Binding, Builtin, Facts, Presence, Signature, Type, Value, builtins};
 use ferrodml_syntax::Span;
-use ferrodml_syntax::ast::{Call, Expr, ExprKind, Name};
+use ferrodml_syntax::ast::{Call, DeclaredType, Expr, ExprKind, Name};
 
 use super::arguments::{Given, Parameters};
 use super::body::Body;
@@ -127,6 +127,7 @@ impl Body<'_, '_> {
                 .map(|param| format!("{}{}", param.name.text, if param.default.is_some() { "=..." } else { "" }));
             format!("{name}({})", labels.collect::<Vec<_>>().join(", "))
         };
+        let given = &self.with_further_arguments(callee, given, span);
         let matched = Parameters { function: &name, params, takes_more: false, usage: &usage }.bind(given, span);
         let matched = matched.map_err(|failure| self.report(failure.error, failure.span)).ok()?;
         // A default may read the given arguments, and the defaults before it.
@@ -145,6 +146,26 @@ impl Body<'_, '_> {
         let outs: Vec<_> = types.into_iter().map(|types| self.new_value(None, Facts::of_type(types))).collect();
         self.push(Op::Call(id), &args, &outs, Vec::new(), span);
         Some(outs)
+    }
+
+    /// A bundled function whose last parameter is the list `more` gets there the named arguments that match no other.
+    fn with_further_arguments(&mut self, callee: &Definition, given: &[Given], span: Span) -> Vec<Given> {
+        let params = &callee.function.params;
+        let is_ours = self.unit.sources.file(callee.file).origin == Origin::Bundled;
+        let collector = params.last().filter(|last| is_ours && &*last.name.text == "more");
+        let Some(collector) = collector.filter(|last| last.declared == DeclaredType::List) else {
+            return given.to_vec();
+        };
+        let is_further = |name: &Arc<str>| params.iter().all(|param| param.name.text != *name);
+        let (further, mut own): (Vec<_>, Vec<_>) =
+            given.iter().cloned().partition(|argument| argument.name.as_ref().is_some_and(is_further));
+        if let Some(first) = further.first() {
+            let values: Values = further.iter().map(|argument| argument.value).collect();
+            let names = further.iter().map(|argument| argument.name.clone()).collect();
+            let value = self.emit(Op::Builtin(Builtin::List, names), &values, span);
+            own.push(Given { name: Some(collector.name.text.clone()), value, span: first.span });
+        }
+        own
     }
 
     fn default(&mut self, callee: &Definition, position: usize, known: &[Option<ValueId>], span: Span) -> ValueId {

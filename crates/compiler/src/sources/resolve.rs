@@ -117,14 +117,19 @@ impl Sources {
         {
             return Ok(found);
         }
-        let mut spellings = std::iter::once("").chain(FORM_PREFIXES).map(|prefix| format!("{prefix}{name}"));
-        if let Some(file) = spellings.find_map(|spelling| bundled::file_defining(&spelling, from_library)) {
-            let first_new = FileId(self.modules.len() as u32);
-            let file = self.load_bundled(file);
-            self.follow_imports(first_new);
-            return self.forms(file, name).ok_or_else(|| self.unknown_function(from, name));
+        if let Some(found) = self.bundled_function(name, from_library) {
+            return Ok(found);
         }
         self.systemds_helper(name)?.map(Overloads::from).ok_or_else(|| self.unknown_function(from, name))
+    }
+
+    fn bundled_function(&mut self, name: &str, from_library: bool) -> Option<Overloads> {
+        let mut spellings = std::iter::once("").chain(FORM_PREFIXES).map(|prefix| format!("{prefix}{name}"));
+        let file = spellings.find_map(|spelling| bundled::file_defining(&spelling, from_library))?;
+        let first_new = FileId(self.modules.len() as u32);
+        let file = self.load_bundled(file);
+        self.follow_imports(first_new);
+        self.forms(file, name)
     }
 
     /// The names of the results of a call in the script; none if it has no such function.
@@ -149,6 +154,10 @@ impl Sources {
         let (file, plain) = match name.rsplit_once("::") {
             None => (None, name),
             Some((".defaultNS" | ".builtinNS", plain)) => (None, plain),
+            // For the library, which must reach its own functions whatever a script or `--library` defines.
+            Some((".bundled", plain)) => {
+                return self.bundled_function(plain, false).ok_or_else(|| self.unknown_function(Self::MAIN, plain));
+            }
             Some((module, plain)) => (Some(self.module_named(module)?), plain),
         };
         if let Some(file) = file {
