@@ -1,4 +1,4 @@
-"""Runs DML, the language of Apache SystemDS, on NumPy, SciPy, pandas and Arrow data.
+"""Runs DML, the language of Apache SystemDS, on NumPy, SciPy, pandas, Polars and Arrow data.
 
 >>> import ferrodml
 >>> ferrodml.run("total = sum(seq(1, n))", inputs={"n": 4}, outputs=["total"])
@@ -24,8 +24,8 @@ for _public in (Error, Function, Parameter, Script, ScriptWarning):
 
 
 def __getattr__(name: str) -> ModuleType:
-    # `import systemds` gives these too. They are loaded on demand, since they need NumPy.
-    if name not in ("context", "operator", "script_building"):
+    # `import systemds` gives these too. They are loaded on demand, since they need NumPy, as `sklearn` needs more.
+    if name not in ("context", "operator", "script_building", "sklearn"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")
 

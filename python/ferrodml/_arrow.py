@@ -8,9 +8,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ferrodml import _columns
 from ferrodml._columns import ENCODING_KEY, NO_ENCODING, Cells, Column, Encoding
+from ferrodml._inputs import packed
+
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.null())
+# The offsets of `pa.string()` have 32 bits.
+_MOST_SHORT_TEXT = 2**31 - 1
 
 
 def columns(data: Any) -> list[Column]:
@@ -34,16 +41,35 @@ def columns(data: Any) -> list[Column]:
 def table(columns: list[Column]) -> Any:
     """A table that takes over the columns' arrays."""
     fields, arrays = [], []
-    for name, (values, missing), encoding in columns:
-        arrays.append(pa.array(values, pa.string()) if isinstance(values, list) else pa.array(values, mask=missing))
+    for name, column, encoding in columns:
+        whole = array(column)
+        is_short_text = whole.type == pa.large_string() and whole.nbytes <= _MOST_SHORT_TEXT
+        arrays.append(whole.cast(pa.string()) if is_short_text else whole)
         metadata = None if encoding == NO_ENCODING else {ENCODING_KEY: json.dumps(encoding)}
         fields.append(pa.field(name, arrays[-1].type, metadata=metadata))
     return pa.table(arrays, schema=pa.schema(fields))
 
 
+def array(column: Cells) -> Any:
+    """An array that takes over the cells' buffers."""
+    values, missing = column
+    if not isinstance(values, tuple):
+        return pa.array(values, mask=missing)
+    text, offsets = values
+    present = None if missing is None else pa.py_buffer(np.packbits(~missing, bitorder="little"))
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, [present, *map(pa.py_buffer, (offsets, text))])
+
+
+def repeated(distinct: Cells, codes: NDArray[Any]) -> Cells:
+    """As `_columns.repeated`, for packed text."""
+    return _texts(pa.chunked_array([array(distinct).take(pa.array(codes, mask=codes < 0))]))
+
+
 def cells(column: Any) -> Cells:
     """The cells of a chunked array."""
     kind = column.type
+    if kind in _TEXT_TYPES or str(kind) == "string_view" or pa.types.is_date(kind):
+        return _texts(column)
     if pa.types.is_dictionary(kind):
         column = column.combine_chunks()
         codes = column.indices.cast(pa.int64()).fill_null(-1).to_numpy()
@@ -54,9 +80,7 @@ def cells(column: Any) -> Cells:
         # Arrow's own cast can miss the nearest double; its parser does not.
         return cells(column.cast(pa.string()).cast(pa.float64()))
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
-        counts, missing = cells(column.cast(pa.int32() if kind.bit_width == 32 else pa.int64()))
-        texts = _columns.instants(np.asarray(counts, np.int64).view(f"datetime64[{kind.unit}]"), missing)
-        return [text and text.partition(" ")[2] for text in texts] if pa.types.is_time(kind) else texts, None
+        return _instants(column)
     if pa.types.is_duration(kind):
         counts, missing = cells(column.cast(pa.int64()))
         return _columns.numbers(np.asarray(counts).view(f"timedelta64[{kind.unit}]"), missing)
@@ -65,7 +89,30 @@ def cells(column: Any) -> Cells:
         return _columns.numbers(_to_numpy(column.fill_null(pa.scalar(0).cast(kind))), missing)
     if pa.types.is_nested(kind):
         raise TypeError(f"a frame has no column type for {kind}")
+    # Bytes, which are refused, and extension types such as UUIDs, which only their Python classes can spell.
     return _columns.objects(column.to_pylist())
+
+
+def _texts(column: Any) -> Cells:
+    whole = column.cast(pa.large_string()).combine_chunks()
+    if len(whole) == 0:
+        return (np.zeros(0, np.uint8), np.zeros(1, np.int64)), None
+    _, offsets, text = whole.buffers()
+    ends = packed(np.frombuffer(offsets, np.int64, len(whole) + 1, 8 * whole.offset), np.int64)
+    missing = whole.is_null().to_numpy(zero_copy_only=False) if whole.null_count else None
+    return (np.frombuffer(text or b"", np.uint8), ends), missing
+
+
+def _instants(column: Any) -> Cells:
+    """Timestamps in UTC, or times, with the fewest groups of three digits after the second that hold them."""
+    kind = column.type
+    # Dropping a zone leaves the counts, which are in UTC.
+    texts = (column.cast(pa.timestamp(kind.unit)) if pa.types.is_timestamp(kind) else column).cast(pa.large_string())
+    if pa.types.is_timestamp(kind) and pc.any(pc.starts_with(texts, "<")).as_py():
+        # Arrow writes a remark in place of a year beyond 32767.
+        counts, missing = cells(column.cast(pa.int64()))
+        return _columns.instants(np.asarray(counts).view(f"datetime64[{kind.unit}]"), missing), None
+    return _texts(pc.replace_substring_regex(texts, r"\.(?:000)+$|(\.(?:\d{3})+?)(?:000)+$", r"\1"))
 
 
 def _to_numpy(column: Any) -> Any:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import datetime
 import decimal
+import functools
+import importlib.util
 import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,8 +17,10 @@ from ferrodml._errors import within
 from ferrodml._inputs import packed
 
 Mask = NDArray[np.bool_]
-Cells = tuple[NDArray[Any] | list[str | None], Mask | None]
-"""Numbers or booleans with a mask of the missing ones, or else text in which `None` is missing."""
+Texts = tuple[NDArray[np.uint8], NDArray[np.int64]]
+"""Arrow's buffers of text: the UTF-8 of all cells, and where each starts and the last ends."""
+Cells = tuple[NDArray[Any] | Texts | list[str | None], Mask | None]
+"""Numbers, booleans or `Texts` with a mask of the missing ones, or else a list of text in which `None` is missing."""
 Encoding = tuple[int | None, str | None]
 """What the metadata from `transformencode` holds beside its cells: a count of categories, and a stand-in for gaps."""
 Column = tuple[str, Cells, Encoding]
@@ -27,6 +31,24 @@ ENCODING_KEY = "ferrodml.encoding.1"
 
 _NUMBERS = (int, float, decimal.Decimal, np.integer, np.floating, np.bool_)
 _WRITTEN_AS_TEXT = (str, *_NUMBERS, datetime.date, datetime.time, uuid.UUID)
+
+
+@functools.cache
+def has_arrow() -> bool:
+    """Whether pyarrow is installed. Without it, pandas holds text as Python's strings."""
+    return importlib.util.find_spec("pyarrow") is not None
+
+
+def matrix(columns: list[Column]) -> NDArray[np.float64] | None:
+    """The columns side by side with NaN for a missing cell, if there are any and none is text."""
+    arrays = [(values, missing) for _, (values, missing), _ in columns if isinstance(values, np.ndarray)]
+    if not arrays or len(arrays) < len(columns):
+        return None
+    by_column = np.array([values for values, _ in arrays], np.float64)
+    for column, (_, missing) in zip(by_column, arrays, strict=True):
+        if missing is not None:
+            column[missing] = np.nan
+    return np.ascontiguousarray(by_column.T)
 
 
 def named(columns: Iterable[tuple[str, Any, Encoding]], convert: Callable[[Any], Cells]) -> list[Column]:
@@ -107,5 +129,9 @@ def repeated(distinct: Cells, codes: NDArray[Any]) -> Cells:
     values, missing = distinct
     if isinstance(values, list):
         return np.array([*values, None], object)[codes].tolist(), None
+    if isinstance(values, tuple):
+        from ferrodml import _arrow
+
+        return _arrow.repeated(distinct, codes)
     missing = np.zeros(len(values), np.bool_) if missing is None else missing
     return numbers(np.append(values, np.zeros(1, values.dtype))[codes], np.append(missing, True)[codes])

@@ -1,9 +1,12 @@
 """The signatures and manual entries of DML functions."""
 
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ferrodml import _settings
+
+if TYPE_CHECKING:
+    from ferrodml._native import Described
 
 
 class Parameter(NamedTuple):
@@ -30,8 +33,13 @@ def functions(file: str | os.PathLike[str] | None = None) -> dict[str, Function]
 
     Of a function that has one form for matrices and another for frames, it gives the first.
     """
+    return by_name(_settings.engine().functions(None if file is None else os.fspath(file)))
+
+
+def by_name(described: list["Described"]) -> dict[str, Function]:
+    """The functions that the extension describes, without the later forms of a name."""
     found: dict[str, Function] = {}
-    for name, parameters, results, doc in _settings.engine().functions(None if file is None else os.fspath(file)):
+    for name, parameters, results, doc in described:
         function = Function(name, tuple(map(Parameter._make, parameters)), tuple(map(Parameter._make, results)), doc)
         found.setdefault(name, function)
     return found

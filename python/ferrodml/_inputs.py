@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ferrodml._errors import within
 from ferrodml._native import Value
 
 if TYPE_CHECKING:
+    from ferrodml._columns import Column
     from ferrodml._native import Plain
 
 _FLOAT64 = np.dtype(np.float64)
@@ -24,11 +25,16 @@ _NUMPY_TYPES = (np.ndarray, np.generic)
 
 
 class Inputs:
-    """Converts the inputs of one run, and notes their kinds, which the results then follow."""
+    """Converts the inputs of one run, and notes their kinds, which the results then follow.
 
-    def __init__(self) -> None:
+    A table of numbers becomes a matrix if its name is among `matrices`.
+    """
+
+    def __init__(self, matrices: Collection[str] = ()) -> None:
+        self._matrices = matrices
         self.has_sparse = False
         self.has_pandas = False
+        self.has_polars = False
         self.has_arrow = False
         # By id, with the container to keep its id in use. `None` marks one whose items are still being converted.
         self._lists: dict[int, tuple[object, Value | None]] = {}
@@ -36,11 +42,11 @@ class Inputs:
     def convert(self, name: str, value: object) -> Plain:
         """The value of the variable `name`."""
         try:
-            return self._convert(value, 0)
+            return self._convert(value, 0, name in self._matrices)
         except (TypeError, ValueError) as error:
             raise within(f"input `{name}`", error) from None
 
-    def _convert(self, value: Any, depth: int) -> Plain:
+    def _convert(self, value: Any, depth: int, is_matrix: bool = False) -> Plain:
         if isinstance(value, _NUMPY_TYPES):
             return _from_numpy(value)
         if isinstance(value, _SCALAR_TYPES):
@@ -55,18 +61,30 @@ class Inputs:
             from ferrodml import _pandas
 
             self.has_pandas = True
-            return Value.frame(_pandas.columns(value))
+            return _from_columns(_pandas.columns(value), is_matrix)
         if hasattr(type(value), "__arrow_c_stream__") or hasattr(type(value), "__arrow_c_array__"):
-            from ferrodml import _arrow
-
-            self.has_arrow = True
-            return Value.frame(_arrow.columns(value))
+            return _from_columns(self._arrow_columns(value), is_matrix)
         if hasattr(type(value), "__array__"):
             return _from_numpy(np.asanyarray(value))
         if isinstance(value, Value):
             return value
         what = "None" if value is None else f"a value of type {type(value).__name__}"
         raise TypeError(f"DML has nothing like {what}; pass a scalar, an array, a table, a list or a dict")
+
+    def _arrow_columns(self, value: Any) -> list[Column]:
+        from ferrodml import _columns
+
+        if not _columns.has_arrow():
+            raise ModuleNotFoundError(f"a {type(value).__name__} crosses to DML by pyarrow; install it", name="pyarrow")
+        from ferrodml import _arrow
+
+        if (polars := sys.modules.get("polars")) and isinstance(value, polars.DataFrame | polars.Series):
+            from ferrodml import _polars
+
+            self.has_polars = True
+            return _polars.columns(value)
+        self.has_arrow = True
+        return _arrow.columns(value)
 
     def _list(self, container: list[Any] | tuple[Any, ...] | Mapping[Any, Any], depth: int) -> Value:
         if id(container) in self._lists:
@@ -121,6 +139,13 @@ def _from_numpy(array: Any) -> Plain:
         return scalar(np.asarray(array)[()])
     _check_matrix(array)
     return Value.dense(packed(array, _FLOAT64))
+
+
+def _from_columns(columns: list[Column], is_matrix: bool) -> Value:
+    from ferrodml import _columns
+
+    matrix = _columns.matrix(columns) if is_matrix else None
+    return Value.frame(columns) if matrix is None else Value.dense(matrix)
 
 
 def _from_sparse(matrix: Any) -> Value:

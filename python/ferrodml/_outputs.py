@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ferrodml import _columns
 from ferrodml._errors import within
 from ferrodml._inputs import Inputs
 from ferrodml._native import Value
@@ -29,8 +30,8 @@ class Outputs:
         sparse: bool | Collection[str] | None = None,
         tables: str | None = None,
     ) -> None:
-        if tables not in (None, "pandas", "arrow"):
-            raise ValueError(f'tables must be "pandas" or "arrow", not {tables!r}')
+        if tables not in (None, "pandas", "polars", "arrow"):
+            raise ValueError(f'tables must be "pandas", "polars" or "arrow", not {tables!r}')
         if not (sparse is None or isinstance(sparse, bool)):
             if not isinstance(sparse, Collection):
                 raise TypeError(f"sparse must be True, False or the names of outputs, not {sparse!r}")
@@ -75,17 +76,23 @@ class Outputs:
         return dict(pairs) if len(set(names)) == len(names) else pairs
 
     def _table(self, value: Value) -> Any:
-        if (self._tables or self._likely_tables()) == "arrow":
+        tables = self._tables or self._likely_tables()
+        if tables == "arrow":
             from ferrodml import _arrow
 
-            return _arrow.table(value.take_columns())
+            return _arrow.table(value.take_columns(packed=True))
+        if tables == "polars":
+            from ferrodml import _polars
+
+            return _polars.data_frame(value.take_columns(packed=True))
         from ferrodml import _pandas
 
-        return _pandas.data_frame(value.shape[0], value.take_columns())
+        return _pandas.data_frame(value.shape[0], value.take_columns(packed=_columns.has_arrow()))
 
     def _likely_tables(self) -> str:
-        if self._inputs.has_pandas or self._inputs.has_arrow:
-            return "pandas" if self._inputs.has_pandas else "arrow"
+        given = self._inputs
+        if given.has_pandas or given.has_polars or given.has_arrow:
+            return "pandas" if given.has_pandas else "polars" if given.has_polars else "arrow"
         for module, tables in (("pandas", "pandas"), ("pyarrow", "arrow")):
             if importlib.util.find_spec(module):
                 return tables

@@ -35,7 +35,7 @@ def _cells(column: Any) -> Cells:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return _columns.repeated(_cells(pd.Series(column.cat.categories)), column.cat.codes.to_numpy())
-    if isinstance(dtype, pd.ArrowDtype):
+    if isinstance(column.array, pd.arrays.ArrowExtensionArray):
         from ferrodml import _arrow
 
         return _arrow.cells(column.array.__arrow_array__())
@@ -43,6 +43,8 @@ def _cells(column: Any) -> Cells:
         return _cells(column.sparse.to_dense())
     if dtype.kind == "M":
         in_utc = column if column.dt.tz is None else column.dt.tz_convert(None)
+        if _columns.has_arrow():
+            return _cells(in_utc.convert_dtypes(dtype_backend="pyarrow"))
         return _columns.instants(in_utc.to_numpy(), column.isna().to_numpy()), None
     if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype):
         codes, distinct = column.factorize()
@@ -60,6 +62,10 @@ def _array(cells: Cells) -> Any:
     values, missing = cells
     if isinstance(values, list):
         return pd.Series(values, dtype=str)
+    if isinstance(values, tuple):
+        from ferrodml import _arrow
+
+        return _arrow.array(cells).to_pandas()
     if missing is None or values.dtype.kind == "f":
         return values
     return (pd.arrays.BooleanArray if values.dtype.kind == "b" else pd.arrays.IntegerArray)(values, missing)

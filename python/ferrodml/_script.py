@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ferrodml._settings import Settings
 
 Listener = Callable[[str], object]
-Tables = Literal["pandas", "arrow"]
+Tables = Literal["pandas", "polars", "arrow"]
 
 _PICKLE_VERSION = 1
 
@@ -70,11 +70,12 @@ class Script:
         """Runs the script on a value for each input, and gives the outputs by name, in their order.
 
         Args:
-            inputs: Arrays, sparse matrices, pandas or Arrow tables, scalars, lists and dicts. They are only read.
+            inputs: Arrays, sparse matrices, tables, scalars, lists and dicts. They are only read. A table of numbers
+                is a matrix if the script uses it as one.
             seed: Replaces that of `compile` for this run.
             sparse: Which outputs give their matrices as `scipy.sparse.csr_array`: all, none, or those named.
                 By default a matrix that is mostly zeros does if an input is sparse, or if it is huge.
-            tables: The library whose tables frames become. By default pandas, unless only Arrow tables went in.
+            tables: The library whose tables frames become. By default that of the inputs, or else pandas.
             on_print: Takes the text of each `print`, without the last line end, in place of `sys.stdout`.
             on_warning: Takes each warning, in place of `warnings.warn`.
             on_statistics: Takes the report of `--stats` when the run ends.
@@ -87,7 +88,7 @@ class Script:
         inputs = {} if inputs is None else inputs
         if type(inputs) is not dict or inputs.keys() != self._input_set:
             self._check_inputs(inputs)
-        given = make_inputs()
+        given = make_inputs(self._matrix_inputs)
         results = make_outputs(given, recipe.outputs, sparse, tables)
         seed = recipe.seed if seed is None else _checked_seed(seed)
         request = (
@@ -122,6 +123,7 @@ class Script:
     def _compile(self) -> None:
         text, file, inputs, outputs, args, _, settings = self._recipe
         self._program = _settings.engine(**settings).compile(text, file, inputs, outputs, args)
+        self._matrix_inputs = frozenset(self._program.matrix_inputs)
         self._forks = _settings.forks
 
     def _compiled(self) -> _native.Script:

@@ -16,6 +16,7 @@ use ferrodml_ops::{Builtin, closest};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use analysis::input_uses::matrix_inputs;
 use bytecode::Executable;
 use ferrodml_error::Error;
 use ferrodml_ir::{Diagnostic, Program};

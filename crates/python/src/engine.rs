@@ -15,7 +15,7 @@ use crate::value::Plain;
 /// A name, a type and a default.
 type Parameter = (String, &'static str, Option<String>);
 /// A name, parameters, results and a manual entry.
-type Described = (String, Vec<Parameter>, Vec<Parameter>, String);
+pub type Described = (String, Vec<Parameter>, Vec<Parameter>, String);
 
 #[pyclass(frozen, module = "ferrodml._native")]
 pub struct Engine(OfProcess<ferrodml::Engine>);
@@ -113,7 +113,7 @@ fn size(value: &Bound<'_, PyAny>) -> PyResult<u64> {
         .ok_or_else(|| PyValueError::new_err("a size is a number of bytes, or a text such as \"8G\""))
 }
 
-fn described(function: Function) -> Described {
+pub fn described(function: Function) -> Described {
     let plain = |all: Vec<ferrodml::Parameter>| all.into_iter().map(|one| (one.name, one.type_name, one.default));
     (function.name, plain(function.parameters).collect(), plain(function.results).collect(), function.doc)
 }

@@ -1,13 +1,17 @@
-//! The columns of a frame as NumPy arrays and lists of strings.
+//! The columns of a frame as NumPy arrays, Arrow's buffers of text, and lists of strings.
+
+use std::borrow::Cow;
 
 use ferrodml::{Cell, Column, ColumnType, Frame};
-use numpy::{Element, PyArray1, PyArrayMethods};
+use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyString};
+use pyo3::types::{PyList, PyString, PyTuple};
 
 use crate::error::bad_value;
 
-/// An array with a mask of its missing cells, if it has any; or else a list of strings in which `None` is missing.
+/// An array or packed text, with a mask of its missing cells if it has any; or else a list of strings in which `None` is
+/// missing. Packed text is a pair: the bytes of all cells, and where each starts and the last ends.
 type Cells<'py> = (Bound<'py, PyAny>, Option<Bound<'py, PyArray1<bool>>>);
 /// A name, the cells, and the [`Column::encoding`].
 pub type Named<'py> = (String, Cells<'py>, (Option<usize>, Option<String>));
@@ -25,6 +29,8 @@ fn column(named: &Named<'_>) -> PyResult<Column> {
         let strings: Vec<Option<Bound<'_, PyString>>> = list.extract()?;
         let texts = strings.iter().map(|string| string.as_ref().map(|string| string.to_str()).transpose());
         Column::new(name, ColumnType::String, texts.collect::<PyResult<Vec<_>>>()?).map_err(bad_value)
+    } else if values.is_instance_of::<PyTuple>() {
+        unpack_texts(named)
     } else if values.is_instance_of::<PyArray1<f64>>() {
         numbers(named, ColumnType::Fp64, Cell::Double)
     } else if values.is_instance_of::<PyArray1<f32>>() {
@@ -36,6 +42,22 @@ fn column(named: &Named<'_>) -> PyResult<Column> {
     } else {
         numbers(named, ColumnType::Boolean, Cell::Bool)
     }
+}
+
+fn unpack_texts((name, (values, missing), _): &Named<'_>) -> PyResult<Column> {
+    let (bytes, offsets): (PyReadonlyArray1<'_, u8>, PyReadonlyArray1<'_, i64>) = values.extract()?;
+    let (bytes, offsets) = (bytes.as_slice()?, offsets.as_slice()?);
+    let missing = missing.as_ref().map(|missing| missing.try_readonly()).transpose()?;
+    let missing = missing.as_ref().map(|missing| missing.as_slice()).transpose()?.unwrap_or_default();
+    let text = |ends: &[i64]| str::from_utf8(bytes.get(ends[0].try_into().ok()?..ends[1].try_into().ok()?)?).ok();
+    let mut broken = None;
+    let cells = offsets.windows(2).enumerate().map_while(|(row, ends)| {
+        let cell = if missing.get(row) == Some(&true) { Some(Cell::Missing) } else { text(ends).map(Cell::Text) };
+        broken = cell.is_none().then_some(row + 1);
+        cell
+    });
+    let column = Column::new(name, ColumnType::String, cells).map_err(bad_value)?;
+    broken.map_or(Ok(column), |row| Err(PyValueError::new_err(format!("column `{name}`: row {row} is not UTF-8"))))
 }
 
 fn numbers<T: Element + Copy>(
@@ -51,7 +73,7 @@ fn numbers<T: Element + Copy>(
     Column::new(name, kind, cells).map_err(bad_value)
 }
 
-pub fn to_python<'py>(py: Python<'py>, column: &Column) -> PyResult<Named<'py>> {
+pub fn to_python<'py>(py: Python<'py>, column: &Column, packed: bool) -> PyResult<Named<'py>> {
     let double = |cell: Cell<'_>| if let Cell::Double(double) = cell { double } else { f64::NAN };
     let int = |cell: Cell<'_>| if let Cell::Int(int) = cell { int } else { 0 };
     let cells = match column.kind() {
@@ -60,7 +82,8 @@ pub fn to_python<'py>(py: Python<'py>, column: &Column) -> PyResult<Named<'py>> 
         ColumnType::Int64 => array(py, column, int),
         ColumnType::Int32 => array(py, column, |cell| int(cell) as i32),
         ColumnType::Boolean => array(py, column, |cell| cell == Cell::Bool(true)),
-        _ => (PyList::new(py, column.cells().map(|cell| text(py, cell)).collect::<Vec<_>>())?.into_any(), None),
+        _ if packed => pack_texts(py, column)?,
+        _ => (PyList::new(py, column.cells().map(text).collect::<Vec<_>>())?.into_any(), None),
     };
     let (categories, stand_in) = column.encoding();
     Ok((column.name().into(), cells, (categories, stand_in.map(String::from))))
@@ -71,11 +94,22 @@ fn array<'py, T: Element>(py: Python<'py>, column: &Column, value: impl Fn(Cell<
     (PyArray1::from_vec(py, values).into_any(), missing.contains(&true).then(|| PyArray1::from_vec(py, missing)))
 }
 
-fn text<'py>(py: Python<'py>, cell: Cell<'_>) -> Option<Bound<'py, PyString>> {
+fn pack_texts<'py>(py: Python<'py>, column: &Column) -> PyResult<Cells<'py>> {
+    let (mut bytes, mut offsets, mut missing) = (Vec::new(), vec![0], Vec::new());
+    for text in column.cells().map(text) {
+        missing.push(text.is_none());
+        bytes.extend_from_slice(text.unwrap_or_default().as_bytes());
+        offsets.push(bytes.len() as i64);
+    }
+    let packed = (PyArray1::from_vec(py, bytes), PyArray1::from_vec(py, offsets)).into_pyobject(py)?;
+    Ok((packed.into_any(), missing.contains(&true).then(|| PyArray1::from_vec(py, missing))))
+}
+
+fn text(cell: Cell<'_>) -> Option<Cow<'_, str>> {
     match cell {
-        Cell::Text(text) => Some(PyString::new(py, text)),
-        Cell::Char(character) => Some(PyString::new(py, &character.to_string())),
-        Cell::Int(hash) => Some(PyString::new(py, &format!("{hash:x}"))),
+        Cell::Text(text) => Some(text.into()),
+        Cell::Char(character) => Some(character.to_string().into()),
+        Cell::Int(hash) => Some(format!("{hash:x}").into()),
         _ => None,
     }
 }

@@ -3,6 +3,7 @@
 use ferrodml::Explain;
 use pyo3::prelude::*;
 
+use crate::engine::{Described, described};
 use crate::error::{exception, warning_text};
 use crate::process::OfProcess;
 use crate::relay::{self, Request};
@@ -23,6 +24,15 @@ impl Script {
 
     fn explain(&self, py: Python<'_>) -> PyResult<String> {
         py.detach(|| self.0.explain(Explain::Text)).map_err(|error| exception(py, &error))
+    }
+
+    fn functions(&self) -> Vec<Described> {
+        self.0.functions().into_iter().map(described).collect()
+    }
+
+    #[getter]
+    fn matrix_inputs(&self) -> Vec<&str> {
+        self.0.matrix_inputs().collect()
     }
 
     #[getter]

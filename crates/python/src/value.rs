@@ -101,9 +101,10 @@ impl Value {
         Ok((PyArray1::from_slice(py, offsets), PyArray1::from_slice(py, columns), PyArray1::from_slice(py, values)))
     }
 
-    fn take_columns<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<frame::Named<'py>>> {
+    /// Text is `packed` as in Arrow, or else comes as lists.
+    fn take_columns<'py>(&mut self, py: Python<'py>, packed: bool) -> PyResult<Vec<frame::Named<'py>>> {
         let Some(Dml::Frame(frame)) = self.0.take() else { return Err(not_a("frame")) };
-        frame.columns().map(|column| frame::to_python(py, &column)).collect()
+        frame.columns().map(|column| frame::to_python(py, &column, packed)).collect()
     }
 
     fn take_items(&mut self) -> PyResult<(Vec<Plain>, Option<Vec<String>>)> {

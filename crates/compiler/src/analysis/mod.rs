@@ -2,6 +2,7 @@
 
 pub mod demands;
 mod evaluate;
+pub mod input_uses;
 pub mod memory;
 
 use ferrodml_ir::{Function, Node, Op, Region, ValueId};

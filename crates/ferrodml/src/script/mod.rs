@@ -13,7 +13,7 @@ use crate::run::Request;
 use ferrodml_runtime::FileSystem;
 
 use ferrodml_compiler::sources::Sources;
-use ferrodml_compiler::{Interface, visit};
+use ferrodml_compiler::{Interface, matrix_inputs, visit};
 use ferrodml_error::error;
 use ferrodml_ir::Diagnostic;
 use ferrodml_ops::{Type, suggest};
@@ -38,6 +38,8 @@ struct Shared {
     /// Present until the script is dropped.
     code: Option<Code>,
     inputs: Vec<Arc<str>>,
+    /// For each input, whether the script uses it as a matrix.
+    is_matrix: Vec<bool>,
     outputs: Arc<[Arc<str>]>,
     warnings: Vec<Warning>,
     sure_failure: Option<Error>,
@@ -66,10 +68,11 @@ impl Script {
         let failures: Vec<Diagnostic> = std::mem::take(&mut lowered.sure_failures);
         let sure_failure = (!failures.is_empty()).then(|| program.error(failures));
         let warnings = program.warnings();
+        let is_matrix = if inputs.is_empty() { Vec::new() } else { matrix_inputs(&lowered.program) };
         let only_variant = inputs.is_empty().then(|| Arc::new(Variant::new(types, program.compile(lowered))));
         let variants = RwLock::new(only_variant.into_iter().collect());
         let code = Some(Code { program, statements, variants, compiling: Mutex::default() });
-        Ok(Self(Arc::new(Shared { code, inputs, outputs: outputs.into(), warnings, sure_failure })))
+        Ok(Self(Arc::new(Shared { code, inputs, is_matrix, outputs: outputs.into(), warnings, sure_failure })))
     }
 
     /// Runs the script with a value for each of its inputs.
@@ -114,6 +117,12 @@ impl Script {
     /// The names of the inputs.
     pub fn inputs(&self) -> impl ExactSizeIterator<Item = &str> {
         self.0.inputs.iter().map(|name| &**name)
+    }
+
+    /// The names of the inputs that the script calculates with, and never uses as only a frame can be used. A table of
+    /// numbers is best given to these as a matrix.
+    pub fn matrix_inputs(&self) -> impl Iterator<Item = &str> {
+        self.inputs().zip(&self.0.is_matrix).filter_map(|(name, &is_matrix)| is_matrix.then_some(name))
     }
 
     /// The names of the outputs.
