@@ -68,7 +68,7 @@ def repeated(distinct: Cells, codes: NDArray[Any]) -> Cells:
 def cells(column: Any) -> Cells:
     """The cells of a chunked array."""
     kind = column.type
-    if kind in _TEXT_TYPES or str(kind) == "string_view" or pa.types.is_date(kind):
+    if kind in _TEXT_TYPES or str(kind) == "string_view":
         return _texts(column)
     if pa.types.is_dictionary(kind):
         column = column.combine_chunks()
@@ -79,7 +79,7 @@ def cells(column: Any) -> Cells:
     if pa.types.is_decimal(kind):
         # Arrow's own cast can miss the nearest double; its parser does not.
         return cells(column.cast(pa.string()).cast(pa.float64()))
-    if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind):
         return _instants(column)
     if pa.types.is_duration(kind):
         counts, missing = cells(column.cast(pa.int64()))
@@ -104,14 +104,16 @@ def _texts(column: Any) -> Cells:
 
 
 def _instants(column: Any) -> Cells:
-    """Timestamps in UTC, or times, with the fewest groups of three digits after the second that hold them."""
+    """Timestamps in UTC, dates or times, with the fewest groups of three digits after the second that hold them."""
     kind = column.type
     # Dropping a zone leaves the counts, which are in UTC.
     texts = (column.cast(pa.timestamp(kind.unit)) if pa.types.is_timestamp(kind) else column).cast(pa.large_string())
-    if pa.types.is_timestamp(kind) and pc.any(pc.starts_with(texts, "<")).as_py():
+    if pc.any(pc.starts_with(texts, "<")).as_py():
         # Arrow writes a remark in place of a year beyond 32767.
-        counts, missing = cells(column.cast(pa.int64()))
-        return _columns.instants(np.asarray(counts).view(f"datetime64[{kind.unit}]"), missing), None
+        if pa.types.is_time(kind):
+            raise ValueError("a time is not within a day")
+        instants = _to_numpy(column).astype("datetime64[D]" if pa.types.is_date(kind) else f"datetime64[{kind.unit}]")
+        return _columns.instants(instants, np.isnat(instants)), None
     return _texts(pc.replace_substring_regex(texts, r"\.(?:000)+$|(\.(?:\d{3})+?)(?:000)+$", r"\1"))
 
 

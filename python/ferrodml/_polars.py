@@ -18,6 +18,12 @@ def columns(table: Any) -> list[Column]:
         # Arrow would get the objects' addresses.
         if kind == pl.Object:
             raise TypeError(f"column `{name}`: a frame has no column type for Python objects")
+        # Arrow has no integers of 128 bits.
+        if kind.is_integer() and str(kind).endswith("128"):
+            narrow = table[name].cast(pl.Int64, strict=False)
+            if narrow.null_count() > table[name].null_count():
+                raise ValueError(f"column `{name}`: an int is beyond DML's signed 64 bits; convert it to floats")
+            table = table.with_columns(narrow)
     return _arrow.columns(table)
 
 

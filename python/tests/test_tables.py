@@ -1,10 +1,13 @@
-"""pandas and Arrow tables, in and out."""
+"""pandas, Polars and Arrow tables, in and out."""
 
 import datetime
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import polars.testing
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -14,6 +17,7 @@ from pandas.testing import assert_frame_equal
 import ferrodml
 
 NOON = datetime.datetime(2020, 1, 2, 12)
+TIMES = ["00:00:01", "00:00:00.010", "00:00:00.000001", "00:00:00.000000010"]
 
 
 def type_and_cells(column):
@@ -103,6 +107,12 @@ def test_types_of_pandas(cells, dtype, kind, expected):
         (pa.array(["b", None], pa.string_view()).dictionary_encode(), "STRING", ["b", None]),
         (pa.array([NOON, None], pa.timestamp("ns")), "STRING", ["2020-01-02 12:00:00", None]),
         (pa.array([NOON.date()]), "STRING", ["2020-01-02"]),
+        (pa.array([NOON.date(), None], pa.date64()), "STRING", ["2020-01-02", None]),
+        (pa.array([10**9, 10**7, 1000, 10], pa.time64("ns")), "STRING", TIMES),
+        (pa.array([146097 * 100, None], pa.date32()), "STRING", ["41970-01-01", None]),
+        (pa.array([2**41, None], pa.timestamp("s")), "STRING", ["71654-04-10 01:12:32", None]),
+        (pa.array(["skipped", "é", None, ""], pa.large_string())[1:], "STRING", ["é", None, ""]),
+        (pa.array(["", ""]), "STRING", ["", ""]),
         (pa.array([1500, None], pa.duration("ms")), "FP64", [1.5, None]),
         (pa.nulls(2), "STRING", [None, None]),
         (pa.chunked_array([], pa.int64()), "INT64", []),
@@ -144,6 +154,7 @@ def test_dates_and_times_read_alike_from_parquet_and_from_python(tmp_path):
         (pd.DataFrame({"a": [[1], [2]]}), TypeError, "type list"),
         (pd.DataFrame({"a": np.uint64([2**63])}), ValueError, "9223372036854775808"),
         (pd.DataFrame({"a": [2**70]}), ValueError, "64 bits"),
+        (pl.DataFrame({"a": pl.Series([2**70], dtype=pl.Int128)}), ValueError, "64 bits"),
         (pa.table({"a": [b"x"]}), TypeError, "type bytes"),
         (pa.table({"a": [[1]]}), TypeError, "list<"),
     ],
@@ -167,8 +178,8 @@ def test_frames_follow_the_inputs_unless_told(echo):
     assert isinstance(ferrodml.run("F = as.frame(1)", outputs=["F"])["F"], pd.DataFrame)
     assert isinstance(echo(pa.table({"a": [1]}), tables="pandas"), pd.DataFrame)
     assert isinstance(echo([pa.table({"a": [1]}), pd.DataFrame()])[0], pd.DataFrame)
-    with pytest.raises(ValueError, match="polars"):
-        echo(1, tables="polars")
+    with pytest.raises(ValueError, match="dask"):
+        echo(1, tables="dask")
 
 
 def test_missing_cells_are_nan_in_a_matrix_and_can_be_imputed():
@@ -206,3 +217,87 @@ def test_an_encoder_keeps_its_stand_ins_also_in_parquet(tmp_path):
 def test_the_types_that_only_dml_has():
     text = """F = applySchema(frame(["x", "ff"], rows=1, cols=2), frame(["CHARACTER", "HASH64"], rows=1, cols=2))"""
     assert ferrodml.run(text, outputs=["F"])["F"].iloc[0].tolist() == ["x", "ff"]
+
+
+def test_text_that_is_not_utf8_is_refused(echo):
+    with pytest.raises(ValueError, match="column `a`: row 2 is not UTF-8"):
+        echo(pa.table({"a": pa.array([b"x", b"\xff"]).view(pa.string())}))
+
+
+@pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, lambda table: table.to_pandas()])
+def test_no_cell_becomes_a_python_object(echo, convert):
+    rows = 20_000
+    words = pa.array(map(str, range(rows)))
+    table = pa.table(
+        {"text": words, "coded": words.dictionary_encode(), "time": pa.array(range(rows), "timestamp[ms]")}
+    )
+    given = convert(table)
+    if isinstance(given, pd.DataFrame) and given["text"].dtype == object:
+        pytest.skip("this pandas holds text as Python objects")
+    echo(given)
+    tracemalloc.start()
+    try:
+        assert echo(given).shape == (rows, 3)
+        # A string takes over 50 bytes, and its place in a list 8.
+        assert tracemalloc.get_traced_memory()[1] < 40 * rows
+    finally:
+        tracemalloc.stop()
+
+
+def test_pandas_needs_no_pyarrow(run_python):
+    program = """
+        import sys
+        sys.modules["pyarrow"] = None
+        import ferrodml, pandas as pd
+        table = pd.DataFrame({"a": ["x", None], "b": pd.to_datetime(["2020-01-02", None])})
+        table["c"] = pd.Categorical(["y", "z"])
+        print(ferrodml.run("", {"F": table}, ["F"])["F"].fillna("-").to_numpy().tolist())
+    """
+    assert run_python(program) == "[['x', '2020-01-02 00:00:00', 'y'], ['-', '-', 'z']]\n"
+
+
+def test_a_polars_frame_comes_back_as_it_went(echo):
+    table = pl.DataFrame(
+        {
+            "text": ["é", None, "more than the twelve bytes of a view"],
+            "double": [1.5, None, -np.inf],
+            "int": pl.Series([None, 2, 3], dtype=pl.Int32),
+            "": [True, None, False],
+        }
+    )
+    for each in (table, table[1:], table[:0], pl.concat([table, table[2:]], rechunk=False), pl.DataFrame()):
+        polars.testing.assert_frame_equal(echo(each), each)
+    assert echo(pl.Series("age", [1])).columns == ["age"]
+    assert echo(pl.Series([1])).columns == ["C1"]
+    assert isinstance(echo(pa.table({"a": [1]}), tables="polars"), pl.DataFrame)
+    assert isinstance(echo([pa.table({"a": [1]}), table])[0], pl.DataFrame)
+
+
+@pytest.mark.parametrize(
+    ("column", "kind", "expected"),
+    [
+        (pl.Series(["b", None, "a"], dtype=pl.Categorical), "STRING", ["b", None, "a"]),
+        (pl.Series(["b", None], dtype=pl.Enum(["a", "b"])), "STRING", ["b", None]),
+        (pl.Series([NOON]).dt.replace_time_zone("Europe/Berlin"), "STRING", ["2020-01-02 11:00:00"]),
+        (pl.Series([NOON.date(), None]), "STRING", ["2020-01-02", None]),
+        (pl.Series([Decimal("2.5")]), "FP64", [2.5]),
+        (pl.Series([7, None], dtype=pl.Int128), "INT64", [7, None]),
+        (pl.Series([None]), "STRING", [None]),
+    ],
+)
+def test_types_of_polars(column, kind, expected):
+    assert type_and_cells(column) == (kind, expected)
+
+
+@pytest.mark.parametrize("column", [pl.Series([object()]), pl.Series([[1]]), pl.Series([{"b": 1}]), pl.Series([b"x"])])
+def test_a_polars_column_without_a_counterpart_is_named(echo, column):
+    with pytest.raises(TypeError, match="input `x`: column `a`"):
+        echo(column.alias("a"))
+
+
+def test_what_polars_cannot_hold_comes_back_as_arrow(echo):
+    inputs = {"F": pl.DataFrame({"age": [1, None, 5]}), "spec": "{impute: [{name: age, method: global_mean}]}"}
+    results = ferrodml.run("[X, M] = transformencode(target=F, spec=spec)", inputs, ["M"])
+    assert echo(pd.DataFrame([[1, 2]], columns=["a", "a"]), tables="polars").column_names == ["a", "a"]
+    applied = ferrodml.run("X = transformapply(target=F, spec=spec, meta=M)", {**inputs, "M": results["M"]}, "X")
+    assert applied["X"].ravel().tolist() == [1, 3, 5]
