@@ -67,6 +67,12 @@ def test_arguments_may_be_plain_values(sds):
         algorithm.lm(A, y)
 
 
+def test_grid_search_has_the_two_results_that_programs_unpack(sds):
+    X, choices = sds.from_numpy(A), sds.list(sds.from_numpy(np.array([100.0, 0.0])))
+    B, best = algorithm.gridSearch(X, A @ [2.0, 3.0], "lm", "lmPredict", sds.list("reg"), choices)
+    assert isinstance(B, Matrix) and isinstance(best, Frame)
+
+
 def test_an_unknown_keyword_is_reported_by_the_compiler(sds):
     with pytest.raises(RuntimeError, match="is_verbose"):
         algorithm.kmeans(sds.from_numpy(A), k=2, isverbose=False).compute()
