@@ -185,7 +185,7 @@ impl<'a> Cell<'a> {
 
 /// A Java literal, another spelling of an infinity or NaN such as `Inf`, or a truth value.
 #[inline]
-fn parse_number(text: &str) -> Option<f64> {
+pub(crate) fn parse_number(text: &str) -> Option<f64> {
     number_text::parse_double(text).or_else(|| text.parse().ok()).or_else(|| parse_truth(text).map(f64::from))
 }
 

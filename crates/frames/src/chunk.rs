@@ -1,5 +1,7 @@
 //! The storage of consecutive cells of one column, with no allocation for a single cell.
 
+use std::collections::hash_map::Entry;
+
 use bytemuck::cast_slice;
 use ferrodml_error::{Result, bail};
 use ferrodml_kernels::{Pool, Reservation};
@@ -95,6 +97,40 @@ impl Chunk {
             cast_slice(&codes).into()
         };
         Ok((4 * coded.bytes() <= 3 * self.bytes()).then_some(coded))
+    }
+
+    /// Any number of cells for [`Self::picked`], with each distinct text once. Nothing if the texts are long or many.
+    pub fn for_picking<'a>(
+        pool: &Pool,
+        kind: ColumnType,
+        cells: impl Iterator<Item = Cell<'a>>,
+    ) -> Result<Option<Self>> {
+        let (mut chunk, mut spans) = (Self::new(kind), FxHashMap::default());
+        for cell in cells {
+            let Cell::Text(text) = cell else {
+                chunk.push(cell)?;
+                continue;
+            };
+            if text.len() > CHUNK_TEXT / CHUNK_CELLS || chunk.text.len() > 2 * CHUNK_CELLS {
+                return Ok(None);
+            }
+            let span = match spans.entry(text) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(place) => *place.insert(chunk.store(chunk.len(), cell)?),
+            };
+            chunk.words.push(span);
+        }
+        chunk.close(pool).map(|()| Some(chunk))
+    }
+
+    /// The cells at `rows`, and null beyond the last. Their spans point into one copy of all the text.
+    pub fn picked(&self, rows: &[u32]) -> Self {
+        let is_text = self.kind == ColumnType::String;
+        let absent = if is_text { NULL_SPAN } else { 0 };
+        let words = rows.iter().map(|&row| self.words.get(row as usize).copied().unwrap_or(absent)).collect();
+        let is_null = |&row: &u32| self.nulls.get(row as usize).copied().unwrap_or(row as usize >= self.words.len());
+        let nulls = if !is_text && rows.iter().any(is_null) { rows.iter().map(is_null).collect() } else { Vec::new() };
+        Self { words, nulls, text: self.text.clone(), ..Self::new(self.kind) }
     }
 
     #[inline]

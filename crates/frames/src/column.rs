@@ -144,6 +144,19 @@ impl Column {
         self.pieces(rows).flat_map(|(chunk, within)| within.map(|index| chunk.get(index)))
     }
 
+    /// The cells at `rows`, and null beyond the last. It is quickest where neighbours lie in one chunk.
+    pub(crate) fn cells_at(&self, rows: &[u32]) -> impl Iterator<Item = Cell<'_>> {
+        let (mut held, mut chunk) = (0..0, None);
+        rows.iter().map(move |&row| {
+            let row = row as usize;
+            if !held.contains(&row) {
+                let Some((end, found)) = self.chunks.get(self.chunk_of(row)) else { return Cell::Null };
+                (held, chunk) = (end - found.len()..*end, Some(&**found));
+            }
+            chunk.map_or(Cell::Null, |chunk| chunk.get(row - held.start))
+        })
+    }
+
     /// A column of the same type and metadata that holds `cells`.
     pub(crate) fn with_cells<'a>(&self, cells: impl IntoIterator<Item = Cell<'a>>) -> Result<Self> {
         Ok(Self { metadata: self.metadata.clone(), ..Self::from_cells(&self.pool, self.kind, cells)? })

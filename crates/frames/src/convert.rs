@@ -1,9 +1,9 @@
 //! Frames from matrices, and matrices from frames.
 
-use ferrodml_error::Result;
+use ferrodml_error::{ErrorKind, Result};
 use ferrodml_kernels::{Dense, Matrix, Pool, number_text, parallel};
 
-use crate::tasks::{each_index, each_run};
+use crate::tasks::{build_rows, each_index, each_run};
 use crate::{Cell, Column, ColumnType, Frame};
 
 /// Each column gets the narrowest type that suits it, and [`to_matrix`] gives back the same cells.
@@ -41,6 +41,15 @@ pub(crate) fn fits_exactly(cell: Cell, kind: ColumnType) -> bool {
     }
 }
 
+/// A matrix of one column as `FP64`.
+pub fn doubles(pool: &Pool, matrix: &Dense) -> Result<Column> {
+    let cells = matrix.cells();
+    let built = build_rows(pool, &[ColumnType::Fp64], matrix.rows(), |mut rows, out| {
+        rows.try_for_each(|row| out[0].push(Cell::Double(cells[row])))
+    })?;
+    Ok(built.column(0).clone())
+}
+
 /// The frame as a file can keep it: an `FP32` column whose cells are doubles that no float equals becomes `FP64`.
 pub fn for_storing(frame: &Frame) -> Result<Frame> {
     let is_rounded =
@@ -64,14 +73,25 @@ pub(crate) fn prints_alike_as_float(number: f64) -> bool {
 
 /// Each cell as [`Cell::number`] makes it.
 pub fn to_matrix(pool: &Pool, frame: &Frame) -> Result<Matrix> {
+    each_as_number(pool, frame, || |cell: Cell| cell.number()).map_err(|error| match error.kind() {
+        ErrorKind::Value => error.with_help("`transformencode` turns categories into numbers"),
+        _ => error,
+    })
+}
+
+/// A number for each cell. `reader` gives the function for a run of one column. An error names the column and the row.
+pub(crate) fn each_as_number<F>(pool: &Pool, frame: &Frame, reader: impl Fn() -> F + Sync) -> Result<Matrix>
+where
+    F: FnMut(Cell) -> Result<f64>,
+{
     let width = frame.cols();
     let mut cells = pool.uncleared(frame.shape().cells())?;
     each_run(&mut cells, width, parallel::rows_per_task(width), |first, out| {
         let mut numbers = vec![0.0; out.len() / width.max(1)];
         for (col, column) in frame.columns().iter().enumerate() {
-            column.write_numbers(first, &mut numbers, |cell| cell.number()).map_err(|error| {
-                error.within(frame.column_label(col)).with_help("`transformencode` turns categories into numbers")
-            })?;
+            column
+                .write_numbers(first, &mut numbers, reader())
+                .map_err(|error| error.within(frame.column_label(col)))?;
             out.iter_mut().skip(col).step_by(width).zip(&numbers).for_each(|(cell, &number)| *cell = number);
         }
         Ok(())

@@ -12,9 +12,11 @@ mod column;
 mod column_type;
 pub mod compare;
 pub mod convert;
+mod datum;
 mod disk;
 pub mod display;
 mod frame;
+mod gather;
 pub mod java;
 pub mod json;
 pub mod map;
@@ -24,9 +26,11 @@ pub mod select;
 pub mod sort;
 pub mod stack;
 pub mod strings;
+pub mod tables;
 mod tasks;
 #[cfg(test)]
 mod testing;
+pub mod times;
 pub mod tokenize;
 pub mod transform;
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ferrodml_error::{Result, bail};
 use ferrodml_kernels::Shape;
 
+use crate::gather::gather;
 use crate::{Cell, Column, ColumnType, Frame, convert};
 
 /// Some rows of the listed columns, with their names, types and metadata.
@@ -16,7 +17,7 @@ pub fn part(frame: &Frame, rows: Range<usize>, cols: &[usize]) -> Result<Frame> 
 
 /// The listed rows, which may repeat.
 pub fn rows_at(frame: &Frame, rows: &[u32]) -> Result<Frame> {
-    frame.map_columns(rows.len(), |_, column| column.with_cells(rows.iter().map(|&row| column.get(row as usize))))
+    frame.map_columns(rows.len(), |_, column| gather(column, rows))
 }
 
 /// Writes `source` over some rows of the listed columns, which keep the types that were chosen for them.
@@ -34,6 +35,22 @@ pub fn assign(frame: &mut Frame, rows: Range<usize>, cols: &[usize], source: &Fr
         for (row, cell) in rows.clone().zip(from.cells()) {
             frame.set(row, col, cell)?;
         }
+    }
+    Ok(())
+}
+
+/// Makes `column`, with its own type, the one of this name. If there is none, it goes last.
+pub fn put_column(frame: &mut Frame, name: &str, column: Column) -> Result<()> {
+    if column.len() != frame.rows() {
+        bail!(Shape, "the column `{name}` needs {} rows, but is given {}", frame.rows(), column.len());
+    }
+    match frame.names().iter().position(|own| **own == *name) {
+        Some(col) => {
+            let metadata = column.metadata.clone();
+            frame.replace_column(col, column);
+            *frame.metadata_mut(col) = metadata;
+        }
+        None => frame.extend([column].into_iter(), Some(vec![name.into()])),
     }
     Ok(())
 }

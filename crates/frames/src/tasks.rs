@@ -33,6 +33,20 @@ pub fn each_run(
     out.par_chunks_mut(step * width).enumerate().find_map_first(failure).map_or(Ok(()), Err)
 }
 
+/// The results of `work(first, items)` on runs of `step` items.
+pub fn map_runs<I: Send, T: Send>(
+    items: &mut [I],
+    step: usize,
+    work: impl Fn(usize, &mut [I]) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    if items.len() <= step {
+        return Ok(vec![work(0, items)?]);
+    }
+    ferrodml_kernels::interrupt::require_team();
+    let results: Vec<_> = items.par_chunks_mut(step).enumerate().map(|(run, items)| work(run * step, items)).collect();
+    results.into_iter().collect()
+}
+
 /// A frame of the rows that `write` adds to one builder for each column, for runs of `0..count` in turn.
 pub fn build_rows(
     pool: &Pool,

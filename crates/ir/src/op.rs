@@ -289,7 +289,12 @@ fn assigned(axes: Axes, args: &[&Facts]) -> Facts {
     if !target.is(Type::MATRIX) {
         let types =
             if target.is(Type::FRAME | Type::LIST) { target.types } else { Type::MATRIX | Type::FRAME | Type::LIST };
-        return Facts { rows: target.rows, cols: target.cols, ..Facts::of_type(types) };
+        // A new name adds a column to a frame.
+        let may_add = types.may_be(Type::FRAME)
+            && axes == Axes { rows: Axis::All, cols: Axis::One }
+            && args[1].types.may_be(Type::STRING);
+        let cols = if may_add { Size::Unknown } else { target.cols };
+        return Facts { rows: target.rows, cols, ..Facts::of_type(types) };
     }
     let (rows, cols) = axes.split(&args[1..]);
     let written = selected(rows, target.rows).times(selected(cols, target.cols)).known();

@@ -32,6 +32,12 @@ pub fn binary(pool: &Pool, op: BinaryOp, a: &Value, b: &Value) -> Result<Value> 
     match (a, b) {
         (&Value::Int(a), &Value::Int(b)) => return on_ints(op, a, b),
         (Value::Frame(a), Value::Frame(b)) if op.is_comparison() => return frame_access::compare(op, a, b),
+        (Value::Frame(_), _) | (_, Value::Frame(_))
+            if op.is_comparison()
+                && let Some(outcome) = frame_access::compare_with_scalar(pool, op, a, b) =>
+        {
+            return outcome;
+        }
         (Value::Tensor(a), Value::Tensor(b)) => return Ok(a.combine(pool, op, b)?.into()),
         (Value::String(_), _) | (_, Value::String(_)) => return on_text(pool, op, a, b),
         _ => {}

@@ -17,7 +17,13 @@ pub fn get(frame: &Frame, rows: Selection, cols: Selection) -> Result<Value> {
 }
 
 /// `F[rows, cols] = value`, in place if nothing else holds the frame.
-pub fn set(mut frame: Arc<Frame>, rows: Selection, cols: Selection, value: Value) -> Result<Value> {
+pub fn set(pool: &Pool, mut frame: Arc<Frame>, rows: Selection, cols: Selection, value: Value) -> Result<Value> {
+    if let (Selection::All, Selection::One(Value::String(name))) = (rows, cols)
+        && (matches!(value, Value::Matrix(_)) || !frame.names().iter().any(|own| **own == **name))
+    {
+        let column = new_column(pool, name, frame.rows(), &value)?;
+        return select::put_column(Arc::make_mut(&mut frame), name, column).map(|()| Value::Frame(frame));
+    }
     let rows = resolve_rows(frame.rows(), rows)?;
     let cols = resolve_columns(&frame, cols)?;
     let shape = Shape::new(rows.len(), cols.len());
@@ -34,6 +40,31 @@ pub fn set(mut frame: Arc<Frame>, rows: Selection, cols: Selection, value: Value
         }
     }
     Ok(Value::Frame(frame))
+}
+
+/// What `F[, name] = value` adds. A scalar is repeated.
+fn new_column(pool: &Pool, name: &str, rows: usize, value: &Value) -> Result<Column> {
+    let shape = Shape::new(rows, 1);
+    match (value, cell_of(value)) {
+        (Value::Frame(frame), _) if frame.shape() == shape => Ok(frame.column(0).clone()),
+        (Value::Matrix(matrix), _) if matrix.shape() == shape => convert::doubles(pool, &matrix.to_dense(pool)?),
+        (_, Some(cell)) => Column::repeated(pool, type_of_scalar(value), cell, rows),
+        _ => {
+            let error = error!(Shape, "the column `{name}` takes a {shape} matrix or frame, not {}", value.describe());
+            let is_row = value.matrix_shape() == Some(shape.transposed());
+            Err(if is_row { error.with_help("`t(x)` turns a row into a column") } else { error })
+        }
+    }
+}
+
+/// The type of column that holds a scalar.
+fn type_of_scalar(scalar: &Value) -> ColumnType {
+    match scalar {
+        Value::Int(_) => ColumnType::Int64,
+        Value::Double(_) => ColumnType::Fp64,
+        Value::Bool(_) => ColumnType::Boolean,
+        _ => ColumnType::String,
+    }
 }
 
 pub fn resolve_rows(count: usize, rows: Selection) -> Result<Range<usize>> {
@@ -160,6 +191,24 @@ pub fn compare(op: BinaryOp, left: &Frame, right: &Frame) -> Result<Value> {
     Ok(ferrodml_frames::compare::compare(op, left, right)?.into())
 }
 
+/// The comparison of a frame with a scalar, on either side. Nothing for other operands.
+pub fn compare_with_scalar(pool: &Pool, op: BinaryOp, a: &Value, b: &Value) -> Option<Result<Value>> {
+    let (op, Value::Frame(frame), scalar) = frame_first(op, a, b) else { return None };
+    Some(ferrodml_frames::compare::with_scalar(pool, op, frame, cell_of(scalar)?).map(Value::from))
+}
+
+/// The same comparison, with a scalar that stands on the left moved to the right.
+pub(crate) fn frame_first<'v>(op: BinaryOp, a: &'v Value, b: &'v Value) -> (BinaryOp, &'v Value, &'v Value) {
+    let mirrored = match op {
+        BinaryOp::Less => BinaryOp::Greater,
+        BinaryOp::LessEqual => BinaryOp::GreaterEqual,
+        BinaryOp::Greater => BinaryOp::Less,
+        BinaryOp::GreaterEqual => BinaryOp::LessEqual,
+        symmetric => symmetric,
+    };
+    if a.is_scalar() { (mirrored, b, a) } else { (op, a, b) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -179,7 +228,8 @@ mod tests {
     fn columns_are_read_and_written_by_name() {
         let names = List::unnamed(vec!["Fare".into(), "Name".into()]).into();
         assert_eq!(row_of(get(&passenger(), Selection::All, Selection::One(&names)).unwrap()), ["7.25", "Ada"]);
-        let older = set(passenger().into(), Selection::All, Selection::One(&"Age".into()), Value::Int(37));
+        let older =
+            set(&Pool::for_tests(), passenger().into(), Selection::All, Selection::One(&"Age".into()), Value::Int(37));
         assert_eq!(row_of(older.unwrap()), ["Ada", "37", "7.25"]);
     }
 

@@ -57,7 +57,7 @@ pub fn set(pool: &Pool, target: Value, rows: Selection, cols: Selection, value: 
     match target {
         Value::Matrix(matrix) => Ok(set_in_matrix(pool, matrix, rows, cols, value)?.into()),
         Value::List(list) => Ok(Value::List(set_in_list(list, rows, cols, value)?)),
-        Value::Frame(frame) => frame_access::set(frame, rows, cols, value),
+        Value::Frame(frame) => frame_access::set(pool, frame, rows, cols, value),
         _ => Err(not_indexable(&target)),
     }
 }

@@ -76,6 +76,9 @@ impl Work<'_> {
                 Some(Split::Move(Move::FramePart(rows, frame_access::resolve_columns(&head, cols)?)))
             }
             Self::Index { .. } => self.part(args)?.map(|(rows, cols)| Split::of_slice(rows, cols, args)),
+            Self::Assign(Axes { rows: ferrodml_ir::Axis::All, .. }) if args[0].type_of() == Type::FRAME => {
+                ferrodml_ops::builtins::split_assigning(args)
+            }
             Self::Assign(_) => {
                 let (Some((rows, cols)), [.., content]) = (self.part(args)?, &*args) else { return Ok(None) };
                 let part = Shape::new(rows.len(), cols.len());

@@ -53,6 +53,13 @@ fn sorting_trees_and_frames_stream() {
 }
 
 #[test]
+fn tables_are_joined_and_grouped_from_disk() {
+    assert!(!agrees_under("4M", &format!("n = 100000; {}", scripts::TABLES), &[]).contains(" 0 passes streamed"));
+    let square = "A = as.frame(matrix(1, 600000, 1)); print(nrow(merge(A, head(A, 5000), 'C1')))";
+    run_script(square, &["--memory", "4M"]).assert_says(1, &["the join has 3000000000 rows", "`groupBy` one side"]);
+}
+
+#[test]
 fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
     let folder = tempfile::tempdir().unwrap();
     let [table, pipeline] = [scripts::TABLE, scripts::PIPELINE].map(|own| scripts::filled(own, folder.path(), 100_000));

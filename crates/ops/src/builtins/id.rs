@@ -19,6 +19,7 @@ pub enum Builtin {
     Fft, Ifft, FftLinearized, IfftLinearized, Stft,
     Frame, AsFrame, Colnames, Typeof, DetectSchema, ApplySchema, DropInvalidType, DropInvalidLength, ValueSwap,
     Freplicate, Map, Tokenize,
+    Merge, CountMerged, GroupBy, Groups, Head, Summary, ParseTime, TimePart, CompareCells,
     Table, Aggregate, Unique, CountDistinct, RowCountDistinct, ColCountDistinct, CountDistinctApprox,
     RowCountDistinctApprox, ColCountDistinctApprox, RowClassMeet,
     Solve, Inv, Det, Cholesky, Lu, Qr, Eigen, Svd, SqrtMatrixJava,

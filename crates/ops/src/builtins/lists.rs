@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ferrodml_error::{Result, bail, error};
 use smallvec::smallvec;
 
+use super::tables::columns;
 use crate::derivative::spread_rule;
 use crate::frame_access;
 use crate::indexing::{self, Selection};
@@ -74,6 +75,7 @@ pub const INTERNAL: &[Declaration] = &[
         id: Builtin::ListElement,
         signature: Signature::new("list_element", &[Param::required("L"), Param::required("name")], "")
             .taking_handles(|args| args[0].type_of() != Type::FRAME)
+            .splitting(|call| columns::split_taking(call.args))
             .deriving(|_| {
                 spread_rule(
                     "place = item_position(L, name); whole = broadcast(d_result, shape_code(result))
@@ -97,7 +99,8 @@ pub const INTERNAL: &[Declaration] = &[
             &[Param::required("L"), Param::required("name"), Param::required("value")],
             "",
         )
-        .taking_handles(|args| args[0].type_of() != Type::FRAME)
+        .taking_handles(|args| args[0].type_of() != Type::FRAME || matches!(args[2], Value::Unset))
+        .splitting(|call| Ok(columns::split_assigning(call.args)))
         .deriving(|_| {
             spread_rule(
                 "place = item_position(result, name)
@@ -119,9 +122,9 @@ fn with_element(call: &mut Call) -> Result<Results> {
     let mut shared = match call.take(0) {
         Value::List(list) => list,
         // The compiler empties an element that it is about to change in place.
-        frame @ Value::Frame(_) if matches!(value, Value::Unset) => return Ok(one(frame)),
+        frame if frame.type_of() == Type::FRAME && matches!(value, Value::Unset) => return Ok(one(frame)),
         Value::Frame(frame) => {
-            return frame_access::set(frame, Selection::All, Selection::One(&call.args[1]), value).map(one);
+            return frame_access::set(call.pool, frame, Selection::All, Selection::One(&call.args[1]), value).map(one);
         }
         other => return Err(has_no_elements(&other)),
     };

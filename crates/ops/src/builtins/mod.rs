@@ -28,6 +28,7 @@ mod sorting;
 mod statistics;
 mod storage;
 mod strings;
+mod tables;
 mod tall;
 mod tensors;
 mod transforms;
@@ -40,6 +41,8 @@ pub use id::Builtin;
 pub use neural::windows;
 pub use product_diagonal::DiagonalStep;
 pub use sorting::SortStep;
+pub use tables::columns::split_assigning;
+pub(crate) use tables::columns::split_comparison;
 pub use tall::TallStep;
 pub use transforms::parse_spec;
 pub use trees::TreeStep;
@@ -69,6 +72,7 @@ pub const TOPICS: &[(&str, &[Declaration])] = &[
     ("Lists", lists::BUILTINS),
     ("Text", strings::BUILTINS),
     ("Frames", frames::BUILTINS),
+    ("Tables", tables::BUILTINS),
     ("Feature transformation", transforms::BUILTINS),
     ("Files", files::BUILTINS),
     ("Federated data", federated::BUILTINS),
@@ -83,7 +87,13 @@ const INTERNAL: &[&[Declaration]] =
     &[control::INTERNAL, gathers::INTERNAL, gradients::INTERNAL, lists::INTERNAL, neural::INTERNAL];
 
 /// Only the compiler and other builtins call these.
-const HIDDEN: &[Declaration] = &[product_diagonal::DECLARATION, parameter_server::SHUFFLE_ROWS];
+const HIDDEN: &[Declaration] = &[
+    product_diagonal::DECLARATION,
+    parameter_server::SHUFFLE_ROWS,
+    tables::COMPARE_CELLS,
+    tables::COUNT_MERGED,
+    tables::GROUPS,
+];
 
 /// The `run` of a builtin that needs the file formats or faer.
 fn external(call: &mut Call) -> ferrodml_error::Result<Results> {

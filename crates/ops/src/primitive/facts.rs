@@ -96,6 +96,7 @@ fn binary_types(op: BinaryOp, a: Type, b: Type) -> Type {
     };
     scalar
         | type_if(one_with(Type::MATRIX, Type::MATRIX | Type::NUMBER), Type::MATRIX)
+        | type_if(op.is_comparison() && one_with(Type::FRAME, Type::SCALAR), Type::MATRIX)
         | type_if(op.is_comparison() && both(Type::FRAME), Type::FRAME)
         | type_if(both(Type::TENSOR), Type::TENSOR)
 }
@@ -108,8 +109,8 @@ fn binary(op: BinaryOp, a: &Facts, b: &Facts) -> Facts {
     // A number is repeated as one cell is.
     let side = |size: fn(&Facts) -> Size| {
         let of = |x: &Facts| match x.types {
-            Type::MATRIX => size(x),
-            types if types.may_be(Type::MATRIX) => Size::Unknown,
+            Type::MATRIX | Type::FRAME => size(x),
+            types if types.may_be(Type::MATRIX | Type::FRAME) => Size::Unknown,
             _ => Size::ONE,
         };
         broadcast(of(a), of(b))
@@ -206,6 +207,13 @@ mod tests {
         ] {
             assert_eq!(bound(op, right), None, "0 {} {right}", op.name());
         }
+    }
+
+    #[test]
+    fn a_frame_compared_with_a_scalar_is_a_matrix_of_its_shape() {
+        let (frame, text) = (Facts::frame(Size::Known(5), Size::Known(2)), Facts::of_type(Type::STRING));
+        let facts = Primitive::Binary(BinaryOp::Less).facts(&[&text, &frame]);
+        assert_eq!((facts.types, facts.shape()), (Type::MATRIX, frame.shape()));
     }
 
     #[test]

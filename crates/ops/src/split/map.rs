@@ -131,6 +131,11 @@ impl Map {
 impl Primitive {
     /// An error is the one that the operator itself would give.
     pub fn split(self, args: &[Value]) -> Result<Option<Split>> {
+        if let Self::Binary(op) = self
+            && let Some(split) = crate::builtins::split_comparison(op, args)
+        {
+            return Ok(Some(split));
+        }
         let shapes: Vec<_> = args.iter().filter_map(Value::matrix_shape).collect();
         if shapes.is_empty() || shapes.len() + args.iter().filter_map(Value::number).count() < args.len() {
             return Ok(None);

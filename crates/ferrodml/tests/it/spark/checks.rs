@@ -37,6 +37,12 @@ pub fn sorting_trees_and_frames(cluster: &Cluster) {
     agrees(cluster, &format!("n = 300; {}", scripts::TALL));
 }
 
+pub fn tables(cluster: &Cluster) {
+    agrees(cluster, &format!("n = 200; {}", scripts::TABLES));
+    let collected = cluster.statistic("collected for");
+    assert!(["`merge`", "`groupBy`", "`parseTime`", "`<`"].iter().all(|name| !collected.contains(name)), "{collected}");
+}
+
 /// The table has so many rows.
 pub fn pipeline(cluster: &Cluster, rows: usize) {
     let folder = tempfile::tempdir().unwrap();

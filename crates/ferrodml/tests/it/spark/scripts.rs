@@ -157,6 +157,21 @@ pub const IN_PARTS: &str = r#"X = rand(rows=n, cols=3, min=-1, seed=1); X[, 2] =
     F = as.frame(cbind(ifelse(i < n, i %% 2, 0.5), ifelse(i == 1, 16777217, 1 / 4), ifelse(i == 2, NaN, i)))
     print(toString(typeof(F))); print(toString(F[1:3, ])); print(sum(as.matrix(F[2:n, 1:2]) * seq(2, n)))"#;
 
+/// Joins, groups and times, on `n` rows. Weights that grow with the row make the order count.
+pub const TABLES: &str = r#"X = rand(rows=n, cols=3, seed=1); X[, 3] = ifelse(X[, 3] < 0.1, NaN, X[, 3])
+    F = as.frame(cbind(ceil(X[, 1] * 40), ceil(X[, 2] * 25), X[, 3]), list("k", "day", "x"))
+    F$date = gsub("^", "2024-02-", F$day); F[, "t"] = parseTime(F$date, "%Y-%m-%d"); F$one = 1
+    B = as.frame(cbind(rbind(seq(3, 44), seq(5, 6)), seq(1, 44)), list("k", "v"))
+    weigh = function(frame[unknown] T) return (double s) {
+      s = sum(replace(target=as.matrix(T), pattern=NaN, replacement=-1) * seq(1, nrow(T)))
+    }
+    print(weigh(merge(F, B, "k")[, list("x", "v")])); J = merge(F, B, "k", how="outer")
+    print(weigh(J[, list("k", "x", "v")])); print(sum(timePart(as.matrix(F$t), "weekday") * (0.5 < F$x)))
+    G = groupBy(J, list("date", "k"), n=list("count"), s=list("sum", "x"), m=list("mean", "v"), d=list("sd", "x"),
+      low=list("min", "x"), top=list("max", "day"), f=list("first", "x"))
+    print(weigh(G[, 2:9])); print(weigh(groupBy(F, "k", m=list("median", "x"))))
+    print(toString(head(F, 3))); print(toString(summary(F[, list("k", "date")])))"#;
+
 /// Factors of `n` rows, of columns that are nearly or wholly dependent too. It prints how far each is off.
 pub const TALL: &str = r#"X = rand(rows=n, cols=5, min=-1, seed=1); [H, R] = qr(X)
     print(toString(R[1:6, ], decimal=8)); print(sum(H * sqrt(seq(1, n))))

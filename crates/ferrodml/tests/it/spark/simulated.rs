@@ -27,6 +27,11 @@ fn sorting_trees_and_frames_run_in_blocks() {
 }
 
 #[test]
+fn tables_are_joined_and_grouped_in_blocks() {
+    checks::tables(&tiny());
+}
+
+#[test]
 fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
     let cluster = hybrid(1_000_000);
     checks::pipeline(&cluster, 50_000);
