@@ -123,13 +123,14 @@ impl Chunk {
         chunk.close(pool).map(|()| Some(chunk))
     }
 
-    /// The cells at `rows`, and null beyond the last. Their spans point into one copy of all the text.
-    pub fn picked(&self, rows: &[u32]) -> Self {
-        let is_text = self.kind == ColumnType::String;
+    /// The cells at `rows`, of which its first is `top`, and null beyond its last. Their spans point into one copy of
+    /// all the text. It must not be coded.
+    pub fn picked(&self, rows: &[u32], top: usize) -> Self {
+        let (is_text, places) = (self.kind == ColumnType::String, || rows.iter().map(|&row| row as usize - top));
         let absent = if is_text { NULL_SPAN } else { 0 };
-        let words = rows.iter().map(|&row| self.words.get(row as usize).copied().unwrap_or(absent)).collect();
-        let is_null = |&row: &u32| self.nulls.get(row as usize).copied().unwrap_or(row as usize >= self.words.len());
-        let nulls = if !is_text && rows.iter().any(is_null) { rows.iter().map(is_null).collect() } else { Vec::new() };
+        let words = places().map(|at| self.words.get(at).copied().unwrap_or(absent)).collect();
+        let is_null = |at: usize| self.nulls.get(at).copied().unwrap_or(at >= self.words.len());
+        let nulls = if !is_text && places().any(is_null) { places().map(is_null).collect() } else { Vec::new() };
         Self { words, nulls, text: self.text.clone(), ..Self::new(self.kind) }
     }
 

@@ -144,6 +144,11 @@ impl Column {
         self.pieces(rows).flat_map(|(chunk, within)| within.map(|index| chunk.get(index)))
     }
 
+    /// Each chunk, after the row that follows its last.
+    pub(crate) fn chunks(&self) -> &[(usize, Arc<Chunk>)] {
+        &self.chunks
+    }
+
     /// The cells at `rows`, and null beyond the last. It is quickest where neighbours lie in one chunk.
     pub(crate) fn cells_at(&self, rows: &[u32]) -> impl Iterator<Item = Cell<'_>> {
         let (mut held, mut chunk) = (0..0, None);

@@ -57,6 +57,8 @@ fn tables_are_joined_and_grouped_from_disk() {
     assert!(!agrees_under("4M", &format!("n = 100000; {}", scripts::TABLES), &[]).contains(" 0 passes streamed"));
     let square = "A = as.frame(matrix(1, 600000, 1)); print(nrow(merge(A, head(A, 5000), 'C1')))";
     run_script(square, &["--memory", "4M"]).assert_says(1, &["the join has 3000000000 rows", "`groupBy` one side"]);
+    let square = "A = as.frame(matrix(1, 40000, 1)); print(nrow(merge(A, A, 'C1')))";
+    run_script(square, &["--memory", "100M"]).assert_says(1, &["the join has 1600000000 rows"]);
 }
 
 #[test]

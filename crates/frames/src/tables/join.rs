@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use ferrodml_error::{Error, Result};
-use ferrodml_kernels::{Pool, Shape, interrupt, parallel};
+use ferrodml_error::{Error, ErrorKind, Result, error};
+use ferrodml_kernels::{MAX_EXTENT, Pool, Shape, interrupt, parallel};
 use rustc_hash::FxHashSet;
 
 use super::keys::{Buckets, Index, KeyColumn, renumber};
@@ -95,7 +95,10 @@ impl Join<'_> {
     pub fn too_large(&self, rows: usize, cause: Error) -> Error {
         let help = "each row is paired with every match: join on more columns, or `groupBy` one side first";
         let has_grown = rows > self.left.rows().max(self.right.rows());
-        let error = cause.within(format_args!("the join has {rows} rows"));
+        let error = match cause.kind() {
+            ErrorKind::Limit => error!(Limit, "the join has {rows} rows, but the limit is {MAX_EXTENT}"),
+            _ => cause.within(format_args!("the join has {rows} rows")),
+        };
         if has_grown { error.with_help(help) } else { error }
     }
 

@@ -1,6 +1,7 @@
 //! Numbering the distinct keys of some columns from 0, in the order in which they appear.
 
 use std::collections::hash_map::Entry;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use ferrodml_error::Result;
@@ -14,7 +15,7 @@ use crate::gather::NONE;
 use crate::tasks::map_runs;
 use crate::{Column, ColumnType};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Key<'a> {
     Int(i64),
     Decimal(u64),
@@ -46,6 +47,22 @@ impl<'a> Key<'a> {
     #[inline]
     fn of_pair((&first, &second): (&u32, &u32)) -> Option<Self> {
         (first != NONE && second != NONE).then_some(Self::Int(i64::from(first) << 32 | i64::from(second)))
+    }
+}
+
+/// The table's own hasher all but ignores the high bytes of a word, which is where `item-101` and `item-102` differ.
+/// Both halves of a full product depend on every bit.
+impl Hash for Key<'_> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let (first, second) = match *self {
+            Self::Int(int) => (int as u64, 0),
+            Self::Decimal(bits) => (bits, 0),
+            Self::Short(len, first, last) => (first, last.wrapping_add(u64::from(len) << 56)),
+            Self::Long(text) => return state.write(text.as_bytes()),
+        };
+        let product = u128::from(first ^ 0x243f_6a88_85a3_08d3) * u128::from(second ^ 0x9e37_79b9_7f4a_7c15);
+        state.write_u64(product as u64 ^ (product >> 64) as u64);
     }
 }
 
@@ -120,8 +137,11 @@ impl<'a> Table<'a> {
         I: Iterator<Item = Option<Key<'a>>>,
     {
         let mut numbers = Pooled::filled(pool, 0, rows)?;
-        let threads = if rows > CHUNK_CELLS { rayon::current_num_threads() } else { 1 };
-        let step = rows.div_ceil(threads).max(CHUNK_CELLS);
+        let mut step = CHUNK_CELLS;
+        if rows > step {
+            interrupt::require_team();
+            step = step.max(rows.div_ceil(rayon::current_num_threads()));
+        }
         let stretches = map_runs(&mut numbers, step, |top, out| {
             let mut table = Self::new(pool);
             for (out, top) in out.chunks_mut(CHUNK_CELLS).zip((top..).step_by(CHUNK_CELLS)) {
@@ -261,5 +281,23 @@ impl<T: Copy + Default> Buckets<T> {
     pub fn each_mut(&mut self) -> impl Iterator<Item = &mut [T]> {
         let (mut rest, starts) = (&mut *self.items, &self.starts[..self.starts.len() - 1]);
         starts.windows(2).filter_map(move |ends| rest.split_off_mut(..(ends[1] - ends[0]) as usize))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hash::BuildHasher;
+
+    use rustc_hash::{FxBuildHasher, FxHashSet};
+
+    use super::*;
+
+    #[test]
+    fn keys_that_differ_only_at_their_end_spread_over_a_table() {
+        for stem in ["", "k", "item-", "a customer, ", "a text of more than sixteen bytes "] {
+            let place = |number| FxBuildHasher.hash_one(Key::of(Datum::Text(&format!("{stem}{number:03}")))) % 1024;
+            // Chance would give about 640.
+            assert!((0..1000).map(place).collect::<FxHashSet<_>>().len() > 500, "{stem}");
+        }
     }
 }

@@ -165,7 +165,7 @@ pub const TABLES: &str = r#"X = rand(rows=n, cols=3, seed=1); X[, 3] = ifelse(X[
     weigh = function(frame[unknown] T) return (double s) {
       s = sum(replace(target=as.matrix(T), pattern=NaN, replacement=-1) * seq(1, nrow(T)))
     }
-    print(weigh(merge(F, B, "k")[, list("x", "v")])); J = merge(F, B, "k", how="outer")
+    J = merge(F, B, "k"); print(weigh(J[, list("x", "v")])); J = merge(F, B, "k", how="outer")
     print(weigh(J[, list("k", "x", "v")])); print(sum(timePart(as.matrix(F$t), "weekday") * (0.5 < F$x)))
     G = groupBy(J, list("date", "k"), n=list("count"), s=list("sum", "x"), m=list("mean", "v"), d=list("sd", "x"),
       low=list("min", "x"), top=list("max", "day"), f=list("first", "x"))

@@ -1,6 +1,6 @@
 //! `merge`. In parts, each part of the left frame meets the whole right one.
 
-use ferrodml_error::{ErrorKind, Result};
+use ferrodml_error::{ErrorKind, Result, bail};
 use ferrodml_frames::tables::{Grouping, Join, Kind};
 use ferrodml_frames::{Cell, Column, Frame, bind};
 use ferrodml_kernels::{MAX_EXTENT, Matrix, Shape, Share};
@@ -69,10 +69,14 @@ fn merge_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
     let join = join(call, &keys, &no_rows, &right)?;
     let how = if join.kind == Kind::Inner { "inner" } else { "left" };
     let args = [call.args[0].clone(), Value::Frame(right.clone()), call.args[2].clone(), how.into()];
-    // No part is too large by itself, so too many rows would show only after they had filled the disk.
-    if join.most_matches()?.saturating_mul(rows_of(&args[0])) > MAX_EXTENT {
+    let count = || -> Result<Option<usize>> {
         let Some(counts) = parts.map_frame(Builtin::CountMerged, &args, &[0])? else { return Ok(None) };
-        let rows = dense_of(call.host, counts)?.cells().iter().sum::<f64>() as usize;
+        Ok(Some(dense_of(call.host, counts)?.cells().iter().sum::<f64>() as usize))
+    };
+    // No part is too large by itself, so too many rows would show only after they had filled the disk.
+    let most_matches = join.most_matches()?;
+    if most_matches.saturating_mul(rows_of(&args[0])) > MAX_EXTENT {
+        let Some(rows) = count()? else { return Ok(None) };
         Shape::new(rows, 1).checked().map_err(|error| join.too_large(rows, error))?;
     }
     let below = match join.kind {
@@ -80,7 +84,15 @@ fn merge_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
         Kind::Outer => return Ok(None),
         Kind::Inner | Kind::Left => None,
     };
-    let Some(joined) = parts.map_frame(call.builtin, &args, &[0])? else { return Ok(None) };
+    let joined = match parts.map_frame(call.builtin, &args, &[0]) {
+        // Its own message counts the rows of a part.
+        Err(error) if error.kind() == ErrorKind::Memory && most_matches > 1 => {
+            let Ok(Some(rows)) = count() else { return Err(error) };
+            bail!(Memory, "the join has {rows} rows, since up to {most_matches} rows of `B` have the same key");
+        }
+        outcome => outcome?,
+    };
+    let Some(joined) = joined else { return Ok(None) };
     let (Some(below), Some(head)) = (below.filter(|below| below.rows() > 0), joined.head()) else {
         return Ok(Some(one(joined)));
     };
