@@ -77,6 +77,6 @@ def test_times():
     times = pd.Series(pd.to_datetime(seconds, unit="s", utc=True))
     texts = pd.DataFrame({"time": times.dt.tz_convert("Etc/GMT-5").map(pd.Timestamp.isoformat)})
     parts = {part: getattr(times.dt, part) for part in ["year", "month", "day", "hour", "minute", "second"]}
-    parts["weekday"] = times.dt.weekday + 1
+    parts["weekday"] = times.dt.day_of_week + 1
     script = "T = parseTime(F); P = cbind(T, " + ", ".join(f'timePart(T, "{part}")' for part in parts) + ")"
     assert_array_equal(ferrodml.run(script, {"F": texts}, ["P"])["P"], np.column_stack([seconds, *parts.values()]))

@@ -1,7 +1,7 @@
 //! Dates and times as seconds since 1970. Nothing here asks for the machine's time zone.
 
 use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse_and_remainder};
-use chrono::{DateTime, Datelike, Timelike};
+use chrono::{DateTime, Datelike, FixedOffset, Timelike};
 use ferrodml_error::{Result, error};
 use ferrodml_kernels::{Dense, Matrix, Pool, parallel};
 
@@ -110,7 +110,8 @@ fn read(text: &str, form: &Items) -> Option<f64> {
     }
     _ = (parsed.set_ampm(false), parsed.set_hour12(12), parsed.set_minute(0));
     let time = parsed.to_naive_date().ok()?.and_time(parsed.to_naive_time().ok()?).and_utc();
-    let seconds = time.timestamp() - i64::from(parsed.offset().unwrap_or(0));
+    let offset = FixedOffset::east_opt(parsed.offset().unwrap_or(0))?;
+    let seconds = time.timestamp() - i64::from(offset.local_minus_utc());
     Some(seconds as f64 + f64::from(time.timestamp_subsec_nanos()) / 1e9)
 }
 
@@ -180,7 +181,16 @@ mod tests {
         for (text, later) in cases {
             assert_eq!(seconds(text), Ok(LEAP_DAY + later), "{text}");
         }
-        for text in ["2023-02-29", "01-02-03", "2024-02-29T25:00", "2024-02-29 noon", "1709164800", "2024", "é"] {
+        for text in [
+            "2023-02-29",
+            "01-02-03",
+            "2024-02-29T25:00",
+            "2024-02-29T10:00+25:00",
+            "2024-02-29 noon",
+            "1709164800",
+            "2024",
+            "é",
+        ] {
             assert!(seconds(text).is_err(), "{text}");
         }
         assert!(seconds("").unwrap().is_nan());
