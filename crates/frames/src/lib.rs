@@ -13,6 +13,7 @@ mod column_type;
 pub mod compare;
 pub mod convert;
 mod datum;
+pub mod detect;
 mod disk;
 pub mod display;
 mod frame;
