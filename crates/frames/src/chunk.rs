@@ -1,5 +1,7 @@
 //! The storage of consecutive cells of one column, with no allocation for a single cell.
 
+use std::collections::hash_map::Entry;
+
 use bytemuck::cast_slice;
 use ferrodml_error::{Result, bail};
 use ferrodml_kernels::{Pool, Reservation};
@@ -95,6 +97,41 @@ impl Chunk {
             cast_slice(&codes).into()
         };
         Ok((4 * coded.bytes() <= 3 * self.bytes()).then_some(coded))
+    }
+
+    /// Any number of cells for [`Self::picked`], with each distinct text once. Nothing if the texts are long or many.
+    pub fn for_picking<'a>(
+        pool: &Pool,
+        kind: ColumnType,
+        cells: impl Iterator<Item = Cell<'a>>,
+    ) -> Result<Option<Self>> {
+        let (mut chunk, mut spans) = (Self::new(kind), FxHashMap::default());
+        for cell in cells {
+            let Cell::Text(text) = cell else {
+                chunk.push(cell)?;
+                continue;
+            };
+            if text.len() > CHUNK_TEXT / CHUNK_CELLS || chunk.text.len() > 2 * CHUNK_CELLS {
+                return Ok(None);
+            }
+            let span = match spans.entry(text) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(place) => *place.insert(chunk.store(chunk.len(), cell)?),
+            };
+            chunk.words.push(span);
+        }
+        chunk.close(pool).map(|()| Some(chunk))
+    }
+
+    /// The cells at `rows`, of which its first is `top`, and null beyond its last. Their spans point into one copy of
+    /// all the text. It must not be coded.
+    pub fn picked(&self, rows: &[u32], top: usize) -> Self {
+        let (is_text, places) = (self.kind == ColumnType::String, || rows.iter().map(|&row| row as usize - top));
+        let absent = if is_text { NULL_SPAN } else { 0 };
+        let words = places().map(|at| self.words.get(at).copied().unwrap_or(absent)).collect();
+        let is_null = |at: usize| self.nulls.get(at).copied().unwrap_or(at >= self.words.len());
+        let nulls = if !is_text && places().any(is_null) { places().map(is_null).collect() } else { Vec::new() };
+        Self { words, nulls, text: self.text.clone(), ..Self::new(self.kind) }
     }
 
     #[inline]

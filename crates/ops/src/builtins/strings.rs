@@ -71,8 +71,8 @@ pub const BUILTINS: &[Declaration] = &[
         effects: Effects::pure,
         facts: |args| like(&args[0], Type::STRING, Type::FRAME),
         run: |call| {
-            let ends: [(_, fn(&str) -> &str); 3] =
-                [("both", str::trim), ("left", str::trim_start), ("right", str::trim_end)];
+            type Trim = fn(&str) -> &str;
+            let ends: [(_, Trim); 3] = [("both", str::trim), ("left", str::trim_start), ("right", str::trim_end)];
             let trim = call.choice(1, &ends)?;
             rewritten(call, 0, |text, out| out.push_str(trim(text)))
         },

@@ -27,6 +27,11 @@ fn sorting_trees_and_frames_run_in_blocks() {
 }
 
 #[test]
+fn tables_are_joined_and_grouped_in_blocks() {
+    checks::tables(&tiny());
+}
+
+#[test]
 fn lopsided_rows_and_trees_with_many_bins_run_in_blocks() {
     let script = format!("n = 60000; {}", scripts::DEEP_TREES);
     for script in [script, format!("n = 100000; {}", scripts::LOPSIDED)] {
