@@ -118,7 +118,7 @@ impl<'a> Lexer<'a> {
                 },
                 [b'.', b'\r' | b'\n', ..] => {
                     let warning = Problem::new(self.span(self.at, self.at + 1), "this `.` is ignored");
-                    self.warnings.push(*warning.with_help("remove it, or write `;` to end the statement"));
+                    self.warnings.push(*warning.with_help("remove it, or write `;` to end the statement").with_fix(""));
                     self.at += 1;
                 }
                 _ => break,

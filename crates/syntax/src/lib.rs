@@ -1,12 +1,14 @@
 //! DML text to a syntax tree with source spans.
 
 pub mod ast;
+mod format;
 mod lexer;
 mod parser;
 mod source;
-mod token;
+pub mod token;
 
-pub use lexer::{argument_names, unescape};
+pub use format::format;
+pub use lexer::{argument_names, tokenize, unescape};
 pub use source::{FileId, Span};
 
 /// How deep brackets, blocks, prefix operators and `^` may nest. Whatever walks the tree may recurse this far, and so
@@ -31,15 +33,22 @@ pub struct Problem {
     pub span: Span,
     pub message: String,
     pub help: Option<String>,
+    /// What should stand in place of the span, if there is no doubt about it.
+    pub fix: Option<String>,
 }
 
 impl Problem {
     fn new(span: Span, message: impl Into<String>) -> Box<Self> {
-        Box::new(Self { span, message: message.into(), help: None })
+        Box::new(Self { span, message: message.into(), help: None, fix: None })
     }
 
     fn with_help(mut self: Box<Self>, help: impl Into<String>) -> Box<Self> {
         self.help = Some(help.into());
+        self
+    }
+
+    fn with_fix(mut self: Box<Self>, fix: impl Into<String>) -> Box<Self> {
+        self.fix = Some(fix.into());
         self
     }
 

@@ -103,7 +103,8 @@ impl Parser<'_> {
             ),
             Fault::DoubledOperator => self
                 .here(format!("there is no {quoted} operator"))
-                .with_help(format!("write `{}`, which evaluates both sides", &text[1..])),
+                .with_help(format!("write `{}`, which evaluates both sides", &text[1..]))
+                .with_fix(&text[1..]),
             Fault::UnknownEscape => self.here(format!("{quoted} is not an escape")).with_help(
                 r#"the escapes are `\b`, `\t`, `\n`, `\f`, `\r`, `\"`, `\'` and `\\`; in a path, write `/`"#,
             ),
@@ -215,7 +216,7 @@ impl Parser<'_> {
         let both = self.token().span.to(self.token_at(self.at + 1).span);
         let no_such_statement = |help: &str| Problem::new(target.span, format!("DML has no {shown}")).with_help(help);
         match (word, self.kind(), self.kind_ahead(1)) {
-            ("continue", ..) => no_such_statement("write `next`"),
+            ("continue", ..) => no_such_statement("write `next`").with_fix("next"),
             ("repeat" | "do", ..) => no_such_statement("write `while (condition) { ... }`"),
             ("def", ..) => no_such_statement(FUNCTION_FORM),
             ("import", ..) => no_such_statement("a module is loaded by `source(\"file.dml\") as m`"),
@@ -227,7 +228,7 @@ impl Parser<'_> {
             }
             (_, Kind::Open(Bracket::Square), _) => self.index_of_expression(target.span),
             (_, Kind::Infix(InfixOp::Equal), _) => {
-                self.unexpected("`=`").with_help("`==` compares: to assign, write `=`")
+                self.unexpected("`=`").with_help("`==` compares: to assign, write `=`").with_fix("=")
             }
             _ if self.token().starts_line => Problem::new(target.span, format!("{shown} alone is not a statement"))
                 .with_help(format!("to see its value, write `print({code})`")),
@@ -239,7 +240,11 @@ impl Parser<'_> {
     pub(super) fn after_call_statement(&self, call: &Call) -> Option<Box<Problem>> {
         let name = &call.function;
         if matches!(&*name.text, "elif" | "elsif" | "elseif") && self.kind() == Kind::Open(Bracket::Curly) {
-            return Some(Problem::new(name.span, format!("DML has no `{}`", name.text)).with_help("write `else if`"));
+            return Some(
+                Problem::new(name.span, format!("DML has no `{}`", name.text))
+                    .with_help("write `else if`")
+                    .with_fix("else if"),
+            );
         }
         self.kind().is_assignment().then(|| {
             Problem::new(call.span, "a call cannot be assigned to")
@@ -331,5 +336,13 @@ fn stray_character(span: Span, character: char) -> Box<Problem> {
         _ if character.is_whitespace() => "it looks like a space: replace it with a plain one",
         _ => "remove it",
     };
-    Problem::new(span, format!("the character {shown} cannot stand here")).with_help(help)
+    let problem = Problem::new(span, format!("the character {shown} cannot stand here")).with_help(help);
+    match character {
+        '“' | '”' | '„' => problem.with_fix("\""),
+        '‘' | '’' => problem.with_fix("'"),
+        '−' | '–' | '—' => problem.with_fix("-"),
+        '@' => problem.with_fix("%*%"),
+        _ if character.is_whitespace() => problem.with_fix(" "),
+        _ => problem,
+    }
 }

@@ -1,6 +1,7 @@
 //! The parser, from text to a tree or to errors.
 
 mod errors;
+mod format;
 mod grammar;
 mod limits;
 mod outline;
