@@ -49,7 +49,11 @@ pub(crate) struct Execution<'a, 'r> {
 
 impl Compilation {
     pub fn new(engine: &Engine, files: Arc<dyn Files>, arguments: ScriptArguments) -> Self {
-        let compiler = Compiler::new(files, Options { arguments, ..engine.0.options.clone() }).into();
+        Self::with_options(engine, files, Options { arguments, ..engine.0.options.clone() })
+    }
+
+    pub fn with_options(engine: &Engine, files: Arc<dyn Files>, options: Options) -> Self {
+        let compiler = Compiler::new(files, options).into();
         Self { engine: engine.clone(), compiler, called_by_name: Arc::default(), compile_time: 0.into() }
     }
 

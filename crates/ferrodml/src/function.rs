@@ -56,7 +56,7 @@ impl Function {
         definitions.iter().map(|found| Self::of(&found.function, &found.function.name.text, text)).collect()
     }
 
-    fn of(function: &ast::Function, name: &str, text: &str) -> Self {
+    pub(crate) fn of(function: &ast::Function, name: &str, text: &str) -> Self {
         let above = text[..function.header.start as usize].lines().rev().map_while(|line| line.strip_prefix("##"));
         let mut lines: Vec<_> = above.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
         lines.reverse();

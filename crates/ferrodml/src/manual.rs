@@ -8,7 +8,7 @@ use ferrodml_ops::primitive::FUNCTIONS;
 use ferrodml_ops::{Signature, builtins, closest};
 
 use crate::function::is_module;
-use crate::{Error, ErrorKind, Function, Result};
+use crate::{Engine, Error, ErrorKind, Function, Result};
 
 const WIDTH: usize = 100;
 
@@ -59,6 +59,22 @@ pub fn entry(name: &str) -> Result<String> {
         None => "`ferrodml doc` lists the functions".into(),
     };
     Err(Error::new(ErrorKind::Name, format!("the manual has no entry `{name}`: {advice}")))
+}
+
+/// The signature and description of each function of a file, or of the one that has this name.
+pub fn entries_in(engine: &Engine, path: &str, name: Option<&str>) -> Result<String> {
+    let functions = engine.functions_in(path)?;
+    let wanted = functions.iter().filter(|function| name.is_none_or(|name| function.name == name));
+    let page = |function: &Function| format!("{}\n\n{}", function.signature, indented(&function.doc)).trim_end().into();
+    let pages: Vec<String> = wanted.map(page).collect();
+    match name {
+        _ if !pages.is_empty() => Ok(pages.join("\n\n")),
+        None => Err(Error::new(ErrorKind::Name, format!("{path} defines no function"))),
+        Some(name) => {
+            let error = ferrodml_error::error!(Name, "{path} has no function `{name}`");
+            Err(Error::plain(ferrodml_ops::suggest(error, name, functions.iter().map(|function| &*function.name))))
+        }
+    }
 }
 
 fn topics() -> BTreeMap<String, Vec<Entry>> {

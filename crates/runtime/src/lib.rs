@@ -39,7 +39,7 @@ use ferrodml_ops::{Settings, Value};
 use interpreter::Context;
 use statistics::Statistics;
 
-pub use crate::file_system::FileSystem;
+pub use crate::file_system::{FileSystem, read_script};
 pub use crate::parfor::remote;
 pub use crate::places::{Place, Quote, Request, Sites, Tariff};
 pub use crate::resources::{Force, Resources};

@@ -78,6 +78,16 @@ pub enum Fault {
     UnclosedComment,
 }
 
+/// The position of each name that is followed by `= function`.
+pub fn definitions(tokens: &[Token]) -> impl Iterator<Item = usize> {
+    (0..tokens.len()).filter(|&at| starts_definition(&tokens[at..]))
+}
+
+pub(crate) fn starts_definition(tokens: &[Token]) -> bool {
+    matches!(tokens, [name, sign, keyword, ..]
+        if name.kind == Kind::Name && sign.kind.is_assignment() && keyword.kind == Kind::Keyword(Keyword::Function))
+}
+
 impl Kind {
     pub fn of_word(word: &str) -> Self {
         match word {

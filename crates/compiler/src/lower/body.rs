@@ -70,6 +70,9 @@ impl<'u, 'a> Body<'u, 'a> {
 
     pub fn finish(mut self, results: Vec<ValueId>) -> Function {
         (self.function.body.nodes, self.function.body.results) = (self.nodes, results);
+        if let Some(notes) = &mut self.unit.notes {
+            notes.finish(&self.function);
+        }
         self.function
     }
 
@@ -158,7 +161,14 @@ impl<'u, 'a> Body<'u, 'a> {
 
     /// A value of which nothing is known, in a program that has errors and will not run.
     pub fn unknown(&mut self) -> ValueId {
-        self.new_value(None, Facts::of_type(Type::ANY))
+        self.param(None, Type::ANY)
+    }
+
+    /// Tells an editor which value a name in the script stands for.
+    pub fn note(&mut self, name: &ast::Name, value: ValueId) {
+        if let Some(notes) = &mut self.unit.notes {
+            notes.add(name.span, value, &self.facts[value.index()]);
+        }
     }
 
     pub fn variable(&self, name: &str) -> Option<Variable> {
@@ -204,6 +214,7 @@ impl<'u, 'a> Body<'u, 'a> {
         if self.variable(&name.text) != Some(Variable { value, visible: true }) {
             self.set(&name.text, value);
         }
+        self.note(name, value);
         value
     }
 

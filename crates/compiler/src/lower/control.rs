@@ -209,6 +209,7 @@ impl Body<'_, '_> {
             self.primitive(Primitive::Select, &[is_whole, index, fractional], span)
         });
         self.set(&header.variable.text, variable);
+        self.note(&header.variable, variable);
     }
 
     /// Adds a loop. `lower` fills its body and gives the parameter and the result that come before the carried ones.

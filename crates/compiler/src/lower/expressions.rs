@@ -62,6 +62,10 @@ impl Body<'_, '_> {
         if let Some(value) = self.unit.arguments.get(name) {
             return self.constant(value.clone(), span);
         }
+        if let Some(notes) = &mut self.unit.notes {
+            notes.lacks_arguments = true;
+            return self.param(None, Type::SCALAR);
+        }
         let help = match closest(name, self.unit.arguments.keys().map(|given| &**given)) {
             _ if name.starts_with(|first: char| first.is_ascii_digit()) => {
                 "give the values in order after `-args`".into()

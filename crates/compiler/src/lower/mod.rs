@@ -31,6 +31,7 @@ use ferrodml_syntax::{FileId, Span};
 pub use interface::Interface;
 use rustc_hash::FxHashMap;
 
+use crate::inspect::Notes;
 use crate::sources::{Definition, Origin, Sources, plain_name};
 
 /// The values of `$name` and `$1`.
@@ -47,6 +48,8 @@ pub struct Lowering<'a> {
     has_gradients: bool,
     /// Errors that the script is sure to meet, unless something stops it before.
     pub sure_failures: Vec<Diagnostic>,
+    /// Present if the script is lowered for an editor.
+    pub(crate) notes: Option<Notes>,
 }
 
 enum Pending {
@@ -66,6 +69,7 @@ impl<'a> Lowering<'a> {
             pending: Vec::new(),
             has_gradients: false,
             sure_failures: Vec::new(),
+            notes: None,
         }
     }
 
@@ -101,10 +105,14 @@ impl<'a> Lowering<'a> {
 
     fn finish(&mut self) -> Program {
         self.lower_pending();
-        if self.has_gradients && self.sources.errors.is_empty() {
+        if self.has_gradients && self.sources.errors.is_empty() && !self.lacks_arguments() {
             crate::gradient::expand(self);
         }
         std::mem::take(&mut self.program)
+    }
+
+    fn lacks_arguments(&self) -> bool {
+        self.notes.as_ref().is_some_and(|notes| notes.lacks_arguments)
     }
 
     fn lower_pending(&mut self) {
@@ -161,6 +169,7 @@ impl<'a> Lowering<'a> {
         for param in &function.params {
             let value = body.param(Some(param.name.text.clone()), declared_type(param.declared));
             body.set(&param.name.text, value);
+            body.note(&param.name, value);
         }
         body.surroundings.is_function = true;
         if visit::farthest_exit(&function.body).is_some() {

@@ -86,6 +86,9 @@ impl Body<'_, '_> {
                 let given = self.expression(value);
                 match self.facts(given).number() {
                     Some(number) => is_checked = number != 0.0,
+                    None if self.unit.lacks_arguments() && matches!(value.kind, ExprKind::Argument(_)) => {
+                        is_checked = false
+                    }
                     None => self.report(error!(Value, "`check` of `parfor` must be 0 or 1"), value.span),
                 }
             }

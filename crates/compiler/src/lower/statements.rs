@@ -75,5 +75,6 @@ impl Body<'_, '_> {
             value = self.with_part(whole, (&target.elements, index.as_ref()), value, span);
         }
         self.set(&name.text, value);
+        self.note(name, value);
     }
 }

@@ -13,7 +13,7 @@ use ferrodml_library::FORM_PREFIXES;
 pub use ferrodml_library::{self as bundled, plain_name};
 use ferrodml_syntax::{FileId, Parsed, Problem, ast};
 pub(crate) use resolve::OWN_GRAD;
-pub use resolve::{CallForm, Definition, Overloads, native_names};
+pub use resolve::{CallForm, Definition, Overloads, native_names, native_signature};
 use rustc_hash::FxHashMap;
 
 /// The compiler's only way to the file system.
@@ -103,7 +103,12 @@ impl Sources {
 
     /// Loads the script and all that it sources, and gives its statements.
     pub fn load_main(&mut self, name: &str, text: String) -> Vec<ast::Statement> {
-        let statements = self.parse(name.into(), text, Origin::User).1;
+        self.load_parsed(ferrodml_syntax::parse(Self::MAIN, &text), name, text, Origin::User)
+    }
+
+    /// As [`load_main`](Self::load_main), for a caller that has the tree of `text`.
+    pub fn load_parsed(&mut self, parsed: Parsed, name: &str, text: String, origin: Origin) -> Vec<ast::Statement> {
+        let statements = self.add(parsed, name.into(), text, origin).1;
         self.follow_imports(Self::MAIN);
         statements
     }

@@ -248,7 +248,7 @@ fn native_signatures() -> impl Iterator<Item = &'static Signature> {
     FUNCTIONS.iter().map(|function| &function.signature).chain(builtins::all().map(|builtin| &builtin.signature))
 }
 
-fn native_signature(name: &str) -> Option<&'static Signature> {
+pub fn native_signature(name: &str) -> Option<&'static Signature> {
     native_signatures().find(|signature| signature.answers_to(name))
 }
 

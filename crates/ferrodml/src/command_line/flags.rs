@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
+use std::path::Path;
 use std::str::FromStr;
 
 use ferrodml_federated::{Policy, WorkerSettings};
@@ -37,6 +38,16 @@ pub(super) enum Command {
     Run(Box<Source>, Box<Job>),
     Check(Box<Source>, Box<Job>),
     Shell(Option<Box<Source>>, Box<Job>),
+    Format {
+        paths: Vec<String>,
+        only_checks: bool,
+    },
+    Test {
+        paths: Vec<String>,
+        filter: String,
+        job: Box<Job>,
+    },
+    LanguageServer(Box<Job>),
     Worker(Box<WorkerSettings>, Box<Job>),
     /// With the words after `trust`.
     Trust(Vec<String>, Box<Job>),
@@ -51,6 +62,8 @@ pub(super) enum Topic {
     Index,
     Everything,
     Named(String),
+    /// A file, and perhaps one of its functions.
+    File(String, Option<String>),
 }
 
 pub(super) fn parse(words: Vec<OsString>) -> Result<Command, Failure> {
@@ -96,6 +109,9 @@ impl Parser {
                 "-clean" => return Ok(Command::Clean),
                 "doc" if is_first => return self.doc(),
                 "replay" if is_first => return self.replay(),
+                "fmt" if is_first => return self.format(),
+                "test" if is_first => return self.test(),
+                "lsp" if is_first => return self.language_server(),
                 "check" if is_first => self.verb = Verb::Check,
                 "repl" if is_first => self.verb = Verb::Shell,
                 "-w" => self.verb = Verb::Worker,
@@ -128,9 +144,56 @@ impl Parser {
         Ok(Command::Doc(match self.words.make_contiguous() {
             [] => Topic::Index,
             [all] if all == "--all" => Topic::Everything,
+            [path] if path.contains('.') && Path::new(path).is_file() => Topic::File(path.clone(), None),
             [name] => Topic::Named(name.clone()),
-            _ => return Err("`doc` takes one name".into()),
+            [path, name] if path.contains('.') => Topic::File(path.clone(), Some(name.clone())),
+            _ => return Err("`doc` takes one name, or a file and one of its functions".into()),
         }))
+    }
+
+    fn format(self) -> Result<Command, String> {
+        let (flags, paths): (Vec<_>, Vec<_>) = self.words.into_iter().partition(|word| is_flag(word));
+        match flags.iter().find(|&flag| flag != "--check").map(String::as_str) {
+            Some("-help" | "--help" | "-h") => Ok(Command::Help),
+            Some(flag) => Err(format!("`fmt` has no option `{flag}`: its only one is `--check`")),
+            None if paths.is_empty() => Err("`fmt` needs files or folders: `ferrodml fmt .` formats this one".into()),
+            None => Ok(Command::Format { paths, only_checks: !flags.is_empty() }),
+        }
+    }
+
+    fn test(mut self) -> Result<Command, String> {
+        let (mut paths, mut filter) = (Vec::new(), String::new());
+        while let Some(word) = self.words.pop_front() {
+            match word.as_str() {
+                "-help" | "--help" | "-h" => return Ok(Command::Help),
+                "--filter" => filter = self.words.pop_front().ok_or("`--filter` needs a value")?,
+                _ if let Some(text) = word.strip_prefix("--filter=") => filter = text.into(),
+                _ if is_flag(&word) => self.flag(&word)?,
+                _ if name_and_value(&word).is_some() => self.named_argument(&word)?,
+                _ => paths.push(word),
+            }
+        }
+        Ok(Command::Test { paths, filter, job: self.job_of_tool("test")? })
+    }
+
+    fn language_server(mut self) -> Result<Command, String> {
+        while let Some(word) = self.words.pop_front() {
+            match word.as_str() {
+                "-help" | "--help" | "-h" => return Ok(Command::Help),
+                // Many clients add it.
+                "--stdio" => {}
+                _ if is_flag(&word) => self.flag(&word)?,
+                _ => self.named_argument(&word)?,
+            }
+        }
+        self.job_of_tool("lsp").map(Command::LanguageServer)
+    }
+
+    fn job_of_tool(self, tool: &str) -> Result<Box<Job>, String> {
+        match self.worker_flag.or(self.script.map(|_| "-f` or `-s".into())) {
+            Some(flag) => Err(format!("`{tool}` takes no `{flag}`")),
+            None => Ok(Box::new(self.job)),
+        }
     }
 
     fn replay(mut self) -> Result<Command, String> {

@@ -1,16 +1,21 @@
-//! The `ferrodml` command. It compiles and runs scripts as any other program would, through what `lib.rs` exports.
+//! The `ferrodml` command. It runs scripts as any other program would, through what `lib.rs` exports. Only the tools
+//! for writing them reach into the compiler.
 
 mod flags;
+mod format;
 mod job;
+mod language_server;
+mod scripts;
 mod shell;
 mod sites;
+mod testing;
 
 use std::ffi::OsString;
 use std::io::Write;
 
 use flags::{Command, Topic};
 
-use crate::{Error, Style, manual};
+use crate::{Engine, Error, Style, manual};
 
 /// Why the command ends without success, with the text for standard error.
 enum Failure {
@@ -61,6 +66,10 @@ fn perform(command: Command) -> Result<(), Failure> {
         Command::Doc(Topic::Index) => show(manual::index().trim_end()),
         Command::Doc(Topic::Everything) => show(manual::markdown().trim_end()),
         Command::Doc(Topic::Named(name)) => show(manual::entry(&name)?.trim_end()),
+        Command::Doc(Topic::File(path, name)) => show(&manual::entries_in(&Engine::new(), &path, name.as_deref())?),
+        Command::Format { paths, only_checks } => format::run(&paths, only_checks),
+        Command::Test { paths, filter, job } => testing::run(&paths, &filter, &job),
+        Command::LanguageServer(job) => language_server::serve(&job),
         Command::Run(source, job) => job.run(*source),
         Command::Shell(first, job) => shell::run(&job, first.map(|first| *first)),
         Command::Check(source, job) => job.check(*source),
@@ -72,10 +81,14 @@ fn perform(command: Command) -> Result<(), Failure> {
 
 /// Writes a line to standard output.
 fn show(text: &str) -> Result<(), Failure> {
-    writeln!(std::io::stdout(), "{text}").map_err(|cause| match cause.kind() {
+    writeln!(std::io::stdout(), "{text}").map_err(output_failure)
+}
+
+fn output_failure(cause: std::io::Error) -> Failure {
+    match cause.kind() {
         std::io::ErrorKind::BrokenPipe => Failure::OutputClosed,
         _ => Failure::Script(format!("error: cannot write the output: {cause}")),
-    })
+    }
 }
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.

@@ -29,6 +29,7 @@ mod snapshots;
 mod spark;
 #[path = "../support/mod.rs"]
 mod support;
+mod tools;
 mod values;
 
 use support::{command, printed};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Parser, Result};
 use crate::Problem;
 use crate::ast::{DeclaredType, Function, Import, Param};
-use crate::token::{Bracket, Keyword, Kind};
+use crate::token::{Bracket, Keyword, Kind, starts_definition};
 
 const TYPES: &str = "the types are `int`, `double`, `boolean`, `string`, `matrix[double]`, `frame[unknown]` and \
                      `list[unknown]`";
@@ -26,9 +26,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn at_function(&self) -> bool {
-        self.kind() == Kind::Name
-            && self.kind_ahead(1).is_assignment()
-            && self.kind_ahead(2) == Kind::Keyword(Keyword::Function)
+        starts_definition(&self.tokens[self.at..])
     }
 
     pub(super) fn at_import(&self) -> bool {
