@@ -165,6 +165,7 @@ async def test_hover_shows_types_shapes_and_manual_entries(editor):
         ("X = seq(1, 2)\nwhile (sum(X) < 9) X = cbind(|X, X)", "X: matrix, 2 x ?"),
         ("s = '𐐀'; n = 2 * 3; print(|n)", "n: int = 6"),
         ("f = function(frame[unknown] F) { y = (1; \n print(|F) }", "F: frame"),
+        ("f = function() {\n  v = seq(1, 4)\n  if (TRUE) {\n  print(|v)\n}", "v: matrix, 4 x 1"),
         ("x = absent; print(|x)", None),
         ("# |sum\n", None),
     ]:

@@ -31,7 +31,9 @@ impl Parser<'_> {
             while !parser.eat(Kind::Close(Bracket::Curly)) {
                 if parser.kind() == Kind::End {
                     let problem = parser.unclosed_brace().unwrap_or_else(|| parser.unexpected("`}`"));
-                    return Err(parser.give_up(problem));
+                    parser.give_up(problem);
+                    // An editor has use for the statements so far.
+                    break;
                 }
                 statements.extend(parser.recovering(Self::statement));
             }

@@ -142,7 +142,7 @@ fn every_script_keeps_its_tree_and_settles_at_once() {
     for folder in own.into_iter().chain(std::env::var_os("MORE_SCRIPTS").map(PathBuf::from)) {
         let read = |path| String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned();
         let texts = scripts_in(&folder).into_iter().map(read).filter(|text| parse(text).errors.is_empty());
-        let count = texts.map(|text| formatted(&text)).count();
+        let count = texts.inspect(|text| drop(formatted(text))).count();
         println!("{count} scripts in {}", folder.display());
         assert!(count > 0);
     }
