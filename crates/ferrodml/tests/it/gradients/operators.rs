@@ -79,7 +79,7 @@ const CASES: &[&str] = &[
     "[out, mean1, var1, used, inverse] = batch_norm2d(I, v, A[, 1], A[, 2], B[, 1], 'train', s, s / 2)
      Y = out * sum(mean1 * var1 + used * inverse)",
     "[out, mean1] = batch_norm2d(I, v, A[, 1], A[, 2], B[, 1], 'test', s, 0.9); Y = out * sum(mean1)",
-    "![out, c] = lstm(A, cbind(v, B)[1:2, ], t(v), B[, 1], B[, 2], TRUE); Y = out * c",
+    "!W = cbind(v, B); [out, c] = lstm(A, W[1:2, ], t(v), B[, 1], B[, 2], TRUE); Y = out * c",
     "decompress(compress(A)) * as.double(s) + rand(rows=4, cols=3, seed=1) * round(B) + as.integer(s + 1)",
     "L = list(a=A, b=list(c=B, d=s)); L$b$c[1, ] = r * L$b$d; L$e = L$a * L$b$c; L$a = v; Y = L$e * L$a + L$b$c",
     "L = list(A, s, B); L[2] = v; L = append(L, r); L = append(L, list(s)); [L, gone] = remove(L, 3)
