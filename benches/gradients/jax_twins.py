@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from twin import clock, noise, report, scaled
 
-jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
+jax.config.update("jax_enable_x64", True)
 
 Timed = Callable[[], Any]
 

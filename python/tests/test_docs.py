@@ -1,4 +1,4 @@
-"""The examples of the Python page and the tutorial give what they show."""
+"""The examples of the manual give what they show."""
 
 import doctest
 import os
@@ -27,7 +27,10 @@ def check_python(block, names):
     assert doctest.DocTestRunner().run(examples, clear_globs=False).failed == 0
 
 
-@pytest.mark.parametrize("page", ["python.md", "tutorial.md", "moving-from-systemds.md"])
+PAGES = ["python.md", "tutorial.md", "moving-from-systemds.md", "language.md", "gradients.md"]
+
+
+@pytest.mark.parametrize("page", PAGES)
 def test_page(page, tmp_path, monkeypatch, notebook):
     monkeypatch.setenv("PYTHONPATH", str(Path(ferrodml.__file__).parent.parent), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
@@ -45,3 +48,9 @@ def test_page(page, tmp_path, monkeypatch, notebook):
 
 def test_the_packages_own_example():
     assert doctest.testmod(ferrodml) == (0, 2)
+
+
+@pytest.mark.parametrize("word, text", [("for", "counts down"), ("parfor", "at once"), ("source", "prefix")])
+def test_doc_knows_the_words_of_the_language(word, text):
+    ended = subprocess.run([sys.executable, "-m", "ferrodml", "doc", word], stdout=subprocess.PIPE, text=True)
+    assert text in ended.stdout

@@ -1,4 +1,5 @@
-//! The manual that `ferrodml doc` prints, made from the signatures of the builtins and the headers of the library.
+//! The manual that `ferrodml doc` prints, made from the signatures of the builtins, the headers of the library and
+//! the page on the language.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -11,6 +12,7 @@ use crate::function::is_module;
 use crate::{Engine, Error, ErrorKind, Function, Result};
 
 const WIDTH: usize = 100;
+const LANGUAGE: &str = include_str!("../../../docs/language.md");
 
 struct Entry {
     heading: String,
@@ -20,9 +22,10 @@ struct Entry {
     text: String,
 }
 
-/// The names of all functions, by topic.
+/// The words of the language and the names of all functions, by topic.
 pub fn index() -> String {
-    let mut page = String::new();
+    let words: Vec<_> = sections().flat_map(words_of).collect();
+    let mut page = format!("The language\n{}\n\n", indented(&wrapped(&words.join(" "))));
     for (heading, entries) in topics() {
         let names: Vec<_> =
             entries.iter().map(|entry| entry.names[0].rsplit("::").next().unwrap_or_default()).collect();
@@ -45,7 +48,11 @@ pub fn markdown() -> String {
 }
 
 /// The signature and description of a function, or of each function of a module such as `nn/layers/relu.dml`.
+/// For a word of the language, such as `for`, its section of the page on the language.
 pub fn entry(name: &str) -> Result<String> {
+    if let Some(section) = sections().find(|section| words_of(section).any(|word| word == name)) {
+        return Ok(section.into());
+    }
     let entries = entries();
     let module = format!("{}.dml", name.trim_start_matches("scripts/").trim_end_matches(".dml"));
     let found = entries.iter().filter(|entry| entry.names.iter().any(|own| own == name) || entry.heading == module);
@@ -75,6 +82,15 @@ pub fn entries_in(engine: &Engine, path: &str, name: Option<&str>) -> Result<Str
             Err(Error::plain(ferrodml_ops::suggest(error, name, functions.iter().map(|function| &*function.name))))
         }
     }
+}
+
+fn sections() -> impl Iterator<Item = &'static str> {
+    LANGUAGE.split("\n## ").skip(1)
+}
+
+/// The words that a section's heading quotes.
+fn words_of(section: &str) -> impl Iterator<Item = &str> {
+    section.lines().take(1).flat_map(|heading| heading.split('`').skip(1).step_by(2))
 }
 
 fn topics() -> BTreeMap<String, Vec<Entry>> {

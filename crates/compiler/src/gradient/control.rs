@@ -70,7 +70,7 @@ impl Backward<'_, '_, '_> {
 
     /// What one side saves becomes further results of the branch, which the other side leaves unset.
     fn save_from_branch(&mut self, node: &mut Node, side: usize, twin: &mut Region) {
-        let (saved, first) = (self.to_save(&node.regions[side], twin), node.outs.len());
+        let (saved, first) = (self.values_to_save(&node.regions[side], twin), node.outs.len());
         let (nodes, unset) = self.apart(|walk| walk.constant(Value::Unset));
         node.regions[1 - side].nodes.extend(nodes);
         for &value in &saved {
@@ -144,7 +144,7 @@ impl Backward<'_, '_, '_> {
     /// Each saved value gets a list of its own, so that one which turns out to be unneeded is dead code. Gives the number
     /// of rounds.
     fn save_from_loop(&mut self, node: &mut Node, twin: &mut Region) -> ValueId {
-        let saved = self.to_save(&node.regions[0], twin);
+        let saved = self.values_to_save(&node.regions[0], twin);
         let mut carry = |walk: &mut Self, first: Value, types, next: &dyn Fn(&mut Self, ValueId) -> ValueId| {
             let [param, out] = [(); 2].map(|()| walk.editor.new_value(None, Facts::of_type(types)));
             let (nodes, result) = walk.apart(|walk| next(walk, param));
@@ -193,7 +193,7 @@ impl Backward<'_, '_, '_> {
         let finish = |walk: &mut Self| varying.iter().map(|&param| walk.take_or_zero(param)).collect();
         let (mut forward, mut backward) = self.reverse(body, seed, finish);
 
-        let saved = self.to_save(&forward, &mut backward);
+        let saved = self.values_to_save(&forward, &mut backward);
         let (nodes, list) = self.apart(|walk| walk.emit(Op::builtin(Builtin::List), &saved));
         forward.nodes.extend(nodes);
         forward.results.push(list);

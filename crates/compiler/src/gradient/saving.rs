@@ -154,7 +154,7 @@ impl Backward<'_, '_, '_> {
     }
 
     /// The values of a forward region that its backward twin reads. Constants are left out: the twin makes them again.
-    pub fn to_save(&mut self, forward: &Region, backward: &mut Region) -> Vec<ValueId> {
+    pub fn values_to_save(&mut self, forward: &Region, backward: &mut Region) -> Vec<ValueId> {
         let (mut unseen, mut read) = (FxHashSet::from_iter(defined_in(forward)), Vec::new());
         backward.for_each_use(&mut |value| read.extend(unseen.take(&value)));
         let constant = |facts: &Facts| facts.constant.clone().or((facts.types == Type::UNSET).then_some(Value::Unset));

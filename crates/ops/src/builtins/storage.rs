@@ -30,7 +30,7 @@ pub const BUILTINS: &[Declaration] = &[
         )
         .returning(&["codes", "meta"])
         .taking_handles(|args| matches!(args[1], Value::Unset))
-        .deriving(|_| spread_rule("d_X = d_result")),
+        .deriving(|_| spread_rule("d_X = d_codes")),
         effects: Effects::pure,
         facts: |args| {
             let first = if args[1].is_given() { args[0].matrix_of_same_shape() } else { unchanged(&args[0]) };
