@@ -15,7 +15,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def check_commands(block):
-    for command, expected in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE):
+    for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$).*\n)*)", block, re.MULTILINE):
         script = f'ferrodml() {{ "$0" -m ferrodml "$@"; }}; {command} 2>&1'
         ended = subprocess.run(["sh", "-c", script, sys.executable], stdout=subprocess.PIPE, text=True)
         assert (ended.stdout, ended.returncode) == (expected, expected.startswith("error")), command
