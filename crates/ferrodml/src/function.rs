@@ -57,7 +57,8 @@ impl Function {
     }
 
     pub(crate) fn of(function: &ast::Function, name: &str, text: &str) -> Self {
-        let above = text[..function.header.start as usize].lines().rev().map_while(|line| line.strip_prefix("##"));
+        let above = text[..function.header.start as usize].trim_end_matches([' ', '\t']).lines().rev();
+        let above = above.map_while(|line| line.trim_start().strip_prefix("##").filter(|rest| !rest.starts_with('#')));
         let mut lines: Vec<_> = above.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
         lines.reverse();
         let described = |params: &[ast::Param]| params.iter().map(|param| Parameter::of(param, text)).collect();

@@ -101,6 +101,14 @@ fn read(text: &str, form: &Items) -> Option<f64> {
     if let Some(seconds) = parsed.timestamp() {
         return Some(seconds as f64 + f64::from(parsed.nanosecond().unwrap_or(0)) / 1e9);
     }
+    // `%Y` would also take two digits, as a year of the first century.
+    if parsed.year().is_some_and(|year| (0..1000).contains(&year) && !text.contains(&format!("{year:04}"))) {
+        return None;
+    }
+    // POSIX starts the years of `%y` at 1969, and chrono at 1970.
+    if parsed.year().is_none() && parsed.year_mod_100() == Some(69) {
+        _ = parsed.set_year_div_100(19);
+    }
     // A field that the text has set keeps its value, since setting it again fails.
     if parsed.year().or(parsed.year_mod_100()).or(parsed.isoyear()).or(parsed.isoyear_mod_100()).is_none() {
         _ = parsed.set_year(1970);

@@ -89,8 +89,9 @@ impl Body<'_, '_> {
             let assign = |body: &mut Self| {
                 body.emit(Op::Assign(index.axes), &[&[whole], &index.bounds[..], &[value]].concat(), span)
             };
+            let keeps_mask = self.masks.contains(&value) || !self.facts(value).types.may_be(Type::MATRIX);
             value = self.by_kind_of_index(&index.sides(), span, scatter, assign);
-            self.masks.extend(self.masks.contains(&whole).then_some(value));
+            self.masks.extend((keeps_mask && self.masks.contains(&whole)).then_some(value));
         }
         let put_back =
             |value, [list, key]: [_; 2]| self.emit(Op::builtin(Builtin::WithListElement), &[list, key, value], span);

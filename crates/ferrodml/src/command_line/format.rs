@@ -33,7 +33,11 @@ pub(super) fn run(paths: &[String], only_checks: bool) -> std::result::Result<()
                 }
                 Ok(([before, after], _)) if before == after => None,
                 Ok(([before, after], script)) if only_checks => {
-                    let same_lines = before.lines().zip(after.lines()).take_while(|(old, new)| old == new).count();
+                    let same_lines = before
+                        .split_inclusive('\n')
+                        .zip(after.split_inclusive('\n'))
+                        .take_while(|(old, new)| old == new)
+                        .count();
                     show(&format!("{}:{}: not formatted", script.display(), same_lines + 1))?;
                     is_fine = false;
                     None

@@ -159,7 +159,7 @@ fn the_readme_example_prints_what_the_readme_shows() {
 #[test]
 fn the_attention_example_learns_where_to_look() {
     let ended = run_in(&repository(), &["examples/attention.dml"]);
-    assert!(ended.printed().ends_with("accuracy on 500 other sequences: 1.00\n"), "{}", ended.stdout);
+    assert!(ended.printed().ends_with("accuracy on 500 other sequences: 1.00"), "{}", ended.stdout);
 }
 
 #[test]

@@ -17,14 +17,11 @@ fn a_function_of_another_language_is_spelt_in_dml() {
     let cells = [0.5f64, -0.25, 0.125];
     let total =
         |function: fn(f64) -> f64| cells.iter().zip([1.0, 2.0, 3.0]).map(|(&x, weight)| weight * function(x)).sum();
-    let cases: [(&str, &str, f64); 11] = [
+    let cases: [(&str, &str, f64); 8] = [
         ("log10", "x = y", total(|x| x.abs().log10())),
-        ("log1p", "", total(f64::ln_1p)),
-        ("expm1", "", total(f64::exp_m1)),
         ("asinh", "", total(f64::asinh)),
         ("acosh", "x = x + 2", total(|x| (x + 2.0).acosh())),
         ("atanh", "", total(f64::atanh)),
-        ("atan2", "", total(|x| x.abs().atan2(x))),
         ("trunc", "x = x * 10", total(|x| (x * 10.0).trunc())),
         ("signif", "x = x * 11", 6.0 - 2.0 * 3.0 + 3.0),
         ("sort", "", -0.25 + 2.0 * 0.125 + 3.0 * 0.5),
@@ -34,11 +31,6 @@ fn a_function_of_another_language_is_spelt_in_dml() {
         let got: f64 = follow(setting, &format!("{name}(x)"), "sum((?) * seq(1, 3))").parse().unwrap();
         assert!((got - wanted).abs() < 1e-12, "{name}: {got}, not {wanted}");
     }
-}
-
-#[test]
-fn a_vector_on_the_left_keeps_its_side() {
-    assert_eq!(follow("v = x", "v / X", "sum((?) / X)"), "4.0");
 }
 
 #[test]

@@ -46,13 +46,7 @@ pub const BUILTINS: &[Declaration] = &[
             "The determinant of a square matrix. It is exactly 0 if `lu` finds the matrix singular.",
         )
         .deriving(|_| {
-            rule(
-                "if (result != 0) d_A = d_result * result * t(inv(A))
-                 else {
-                 [U, D, V] = svd(A); s = diag(D); [volume, others] = grad(prod(s), s)
-                 d_A = d_result * det(U) * det(V) * (U %*% (others * t(V)))
-                 }",
-            )
+            rule("if (result != 0) d_A = d_result * result * t(inv(A)) else d_A = d_result * singular_cofactors(A)")
         }),
         effects: Effects::pure,
         facts: |_| one(Facts::of_type(Type::DOUBLE)),

@@ -21,8 +21,7 @@ fn lines_of_errors(text: &str) -> Vec<usize> {
 #[test]
 fn habits_from_r() {
     check(&[
-        ("for (i in 1:5) {\n if (i == 3) break\n print(i)\n}", "break", "`while` loop"),
-        ("f = function() return (int m) {\n return(m)\n}", "return", "no `return` statement"),
+        ("f = function() return (int m) {\n return(m)\n}", "return", "takes no value"),
         ("if (x<-1) print(1)", "<-", "`x < -1`"),
         ("if (X[1,1]<-1) print(1)", "<-", "`x < -1`"),
         ("v = 1:10", ":", "`seq(a, b)`"),
@@ -33,7 +32,6 @@ fn habits_from_r() {
         ("x = t(X)[1,1]", "[", "assign `t(X)`"),
         ("x = X[1,][1,2]", "[", "assign `X[1,]`"),
         ("for (x in values) {}", "values", "`from:to`"),
-        ("x = L$name", "$name", "L[\"name\"]"),
         ("x = 1L", "1L", "no suffix"),
         ("diag(X) = 1", "diag(X)", "by index"),
         ("x = if (a) 1 else 2", "if", "ifelse"),

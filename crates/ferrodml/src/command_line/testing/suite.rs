@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use ferrodml_compiler::sources::{Origin, Sources};
-use ferrodml_compiler::{Interface, Level, Options, ScriptArguments, visit};
+use ferrodml_compiler::{Interface, Level, Options, ScriptArguments};
 use ferrodml_runtime::FileSystem;
 use ferrodml_syntax::ast::{Call, Statement, StatementKind};
 
@@ -16,8 +16,8 @@ use crate::compilation::{Compilation, Execution};
 use crate::{Engine, Error, ErrorKind, Result, RunOptions, Source, Style, lock};
 
 const PREFIX: &str = "test_";
-/// The library's function, and what it prints before the text that it is given.
-const EXPECT_ERROR: (&str, &str) = ("expectError", "ferrodml test expects an error with: ");
+/// What the library's `expectError` prints before the text that it is given.
+const EXPECT_ERROR: &str = "ferrodml test expects an error with: ";
 const MOST_PRINTS: usize = 100;
 
 pub(super) struct Suite<'e> {
@@ -34,6 +34,8 @@ struct Transcript {
     latest: VecDeque<String>,
     dropped: usize,
     expected_error: Option<String>,
+    /// The first expectation that another followed.
+    unmet: Option<String>,
 }
 
 impl<'e> Suite<'e> {
@@ -47,7 +49,7 @@ impl<'e> Suite<'e> {
         let suite = Self { engine, arguments, name, text, tests };
         // An unclosed string or comment hides even the tokens.
         if suite.tests.is_empty()
-            && suite.text.lines().any(|line| line.starts_with(PREFIX) && line.contains("function"))
+            && suite.text.lines().any(|line| line.trim_start().starts_with(PREFIX) && line.contains('='))
         {
             engine.0.run(|| suite.load(PREFIX).map(drop), None)?;
         }
@@ -80,13 +82,9 @@ impl<'e> Suite<'e> {
         let mut parsed = ferrodml_syntax::parse(Sources::MAIN, &self.text);
         show_values(&mut parsed.script);
         let function = parsed.script.functions.iter().find(|function| &*function.name.text == test);
-        let mut options = Options { arguments: self.arguments.clone(), ..self.engine.0.options.clone() };
-        visit::calls(function.map_or(&[], |function| &function.body), &mut |call| {
-            if &*call.function.text == EXPECT_ERROR.0 {
-                // The optimizer may drop unused work along with its failure, or move it before the expectation.
-                options.level = Level::Plain;
-            }
-        });
+        // The optimizer may drop unused work along with its failure, or move it before an expectation.
+        let options =
+            Options { arguments: self.arguments.clone(), level: Level::Plain, ..self.engine.0.options.clone() };
         let call = function.map(|function| {
             let (function, span) = (function.name.clone(), function.name.span);
             Statement {
@@ -106,8 +104,8 @@ impl<'e> Suite<'e> {
 
 impl Transcript {
     fn add(&mut self, text: &str) {
-        if let Some(expected) = text.strip_prefix(EXPECT_ERROR.1) {
-            self.expected_error = Some(expected.into());
+        if let Some(expected) = text.strip_prefix(EXPECT_ERROR) {
+            self.unmet = self.unmet.take().or(self.expected_error.replace(expected.into()));
             return;
         }
         self.latest.push_back(text.into());
@@ -119,6 +117,9 @@ impl Transcript {
 
     fn verdict(&self, error: Option<Error>, style: Style) -> std::result::Result<(), String> {
         let fault = match (error, &self.expected_error) {
+            _ if let Some(text) = &self.unmet => {
+                format!("error: expected an error with `{text}`, but the test reached another `expectError`")
+            }
             (None, None) => return Ok(()),
             (Some(error), Some(text)) if error.message().contains(text) && error.kind() != ErrorKind::Internal => {
                 return Ok(());

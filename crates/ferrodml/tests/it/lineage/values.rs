@@ -10,7 +10,7 @@ fn a_trace_holds_only_what_its_value_depends_on() {
     let script = "A = rand(rows=200, cols=200, seed=1); B = rand(rows=200, cols=200, seed=2)
         C = A * 3; D = B + 77; m = mean(A); print(sum(D)); print(lineage(C - m))";
     let printed = run_script(script, &[]).stdout;
-    for part in ["ferrodml lineage 2\n", "seed=1)", " * 3", "mean(v1)"] {
+    for part in ["ferrodml lineage 2\n", "seed=1,", " * 3", "mean(v1)"] {
         assert!(printed.contains(part), "{part} in {printed}");
     }
     assert!(!printed.contains("seed=2") && !printed.contains("+ 77"), "{printed}");

@@ -59,6 +59,13 @@ fn an_expected_error_must_come_and_not_before() {
 }
 
 #[test]
+fn unused_work_and_unmet_expectations_fail() {
+    let text = "test_unused = function() { L = cholesky(matrix(-1, 2, 2)) }
+        test_two = function() { expectError('first'); expectError('second'); stop('second') }";
+    assert_reports(&run_tests(text, &[]), "0 passed, 2 failed", &["with `first`, but the test reached another"]);
+}
+
+#[test]
 fn a_broken_file_fails_only_if_it_has_tests() {
     let fine = ("a.dml", "test_a = function() { assert(TRUE) }");
     assert_reports(&run_with(&[fine, ("b.dml", "x = (")], &["test"]), "1 passed, 0 failed", &[]);
