@@ -21,7 +21,7 @@ fn lines_of_errors(text: &str) -> Vec<usize> {
 #[test]
 fn habits_from_r() {
     check(&[
-        ("f = function() return (int m) {\n return(m)\n}", "return", "takes no value"),
+        ("f = function() return (int m) {\n return(m)\n}", "(", "takes no value"),
         ("if (x<-1) print(1)", "<-", "`x < -1`"),
         ("if (X[1,1]<-1) print(1)", "<-", "`x < -1`"),
         ("v = 1:10", ":", "`seq(a, b)`"),
