@@ -123,6 +123,7 @@ def test_columns_are_known_by_name():
         (RandomForestClassifier(), {"max_depth": 29}),
         (RandomForestClassifier(), {"max_features": 1.5}),
         (RandomForestClassifier(bootstrap=False), {"max_samples": 10}),
+        (RandomForestRegressor(), {"n_jobs": 0}),
         (RandomForestRegressor(), {"criterion": "absolute_error"}),
         (GradientBoostingClassifier(), {"max_depth": None}),
         (GradientBoostingRegressor(), {"learning_rate": np.inf}),

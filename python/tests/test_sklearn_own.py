@@ -7,6 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 from sklearn.linear_model import Ridge
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import ferrodml
 from ferrodml.sklearn import DMLEstimator
@@ -41,6 +44,41 @@ def test_each_argument_goes_to_the_function_that_has_it_and_text_stays_text():
     assert_array_equal(model.predict(X[:2]), [3, 3])
 
 
+def test_results_go_to_the_parameters_of_their_names():
+    source = """
+        fit = function(matrix[double] X, matrix[double] y) return (double a, double b, double c) { a = 1; b = 2; c = 3 }
+        predict = function(matrix[double] X, double other, double a, double c = 0) return (matrix[double] y) {
+          y = matrix(100 * a + 10 * other + c, rows=nrow(X), cols=1)
+        }
+    """
+    assert_array_equal(DMLEstimator(source).fit(X, CLASSES).predict(X[:1]), [123])
+
+
+def test_a_transformer_names_its_columns():
+    pipeline = make_pipeline(DMLEstimator("", "scale", "scaleApply", kind="transformer"), StandardScaler())
+    table = pipeline.set_output(transform="pandas").fit(X).transform(X)
+    assert list(table.columns) == [f"dmlestimator{place}" for place in range(4)]
+    assert_allclose(table, StandardScaler().fit_transform(X), atol=1e-12)
+    assert not hasattr(DMLEstimator(), "transform")
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [("multiLogReg", "predict_proba"), ("l2svm", "decision_function"), ("msvm", "decision_function")],
+)
+def test_a_classifier_gives_its_scores(name, method):
+    y = np.where(CLASSES == 0, "yes", "no")
+    model = DMLEstimator("", name, f"{name}Predict", kind="classifier", args={"verbose": False})
+    assert not hasattr(model, method)
+    model.set_params(response_method=method).fit(X, y)
+    assert model.score(X, y) == get_scorer("roc_auc")(model, X, y) == 1
+
+
+def test_gaps_reach_functions_that_take_them():
+    gaps = np.where(X > 7, np.nan, X)
+    assert DMLEstimator(LEVEL, allow_nan=True).fit(gaps, CLASSES).predict(gaps).shape == (150,)
+
+
 def test_a_model_outlives_its_file(tmp_path):
     (path := tmp_path / "level.dml").write_text(LEVEL)
     stored = pickle.dumps(DMLEstimator(path).fit(X, CLASSES))
@@ -61,6 +99,9 @@ def test_the_seed_decides_the_draws():
         ({"args": {"factr": 2}}, "'factr'"),
         ({"args": {"y": 2}}, "'y'"),
         ({"kind": "oracle"}, "kind"),
+        ({"response_method": "predict_proba"}, "response_method of a regressor"),
+        ({"kind": "classifier", "response_method": "decision_function"}, "each of 3 classes"),
+        ({"predict_function": "describe"}, "the library's"),
         ({"fit_function": "short"}, "must take X and y"),
         ({"predict_function": "needy"}, "too few results"),
         ({"predict_function": "short"}, "150 rows"),

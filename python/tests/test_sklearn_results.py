@@ -53,6 +53,17 @@ def test_logistic_regression(count, settings):
     assert_array_equal(own.predict(X), theirs.predict(X))
 
 
+def test_a_class_without_weight_keeps_its_column():
+    y = classes(3)
+    weights = WEIGHTS * (y != "y")
+    own = ours.LogisticRegression().fit(X, y, weights)
+    theirs = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y, weights)
+    assert_allclose(own.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
+    boosted = ours.GradientBoostingClassifier(n_estimators=2).fit(X, y, weights)
+    assert list(boosted.classes_) == ["x", "y", "z"]
+    assert_array_equal(boosted.predict_proba(X).max(axis=0) > 0, [True, False, True])
+
+
 def test_units_and_offsets_do_not_matter_to_logistic_regression():
     moved = X * [1e-6, 1, 1e6, 1] + [0, 1e7, 0, 0]
     plain, other = (ours.LogisticRegression(C=np.inf).fit(each, classes(3)) for each in (X, moved))
@@ -124,6 +135,13 @@ def test_boosted_regression():
     assert_same(own, theirs, "feature_importances_ n_estimators_")
 
 
+@pytest.mark.parametrize("count", [2, 4])
+def test_the_first_round_of_boosted_classes(count):
+    # Later rounds may split otherwise, as the curvature then differs from row to row.
+    models = (each.GradientBoostingClassifier(n_estimators=1, max_depth=1) for each in (ours, ensemble))
+    assert_allclose(*(model.fit(X, classes(count), WEIGHTS).predict_proba(X) for model in models))
+
+
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "GradientBoostingClassifier"])
 def test_trees_classify_new_rows_as_well(name):
     data, y = make_classification(900, 6, n_informative=4, n_classes=3, random_state=1)
@@ -135,7 +153,10 @@ def test_trees_classify_new_rows_as_well(name):
 
 
 def test_the_seed_decides_a_forest():
-    first, again, other = (ours.RandomForestRegressor(2, random_state=seed).fit(X, Y[:, 0]) for seed in (1, 1, 2))
+    first, again, other = (
+        ours.RandomForestRegressor(2, n_jobs=n_jobs, random_state=seed).fit(X, Y[:, 0])
+        for seed, n_jobs in ((1, -1), (1, 1), (2, None))
+    )
     assert_array_equal(first.predict(X), again.predict(X))
     assert not np.array_equal(first.predict(X), other.predict(X))
 

@@ -47,13 +47,17 @@ class Classifier(ClassifierMixin, Estimator):
         return self.classes_[best]
 
 
-def numbered(y: Array, fewest: int = 2) -> tuple[Array, Array]:
+def numbered(y: Array) -> tuple[Array, Array]:
     """The sorted classes, and the number from 1 of each row's class."""
     check_classification_targets(y)
     classes, places = np.unique(y, return_inverse=True)
-    if len(classes) < fewest:
-        raise ValueError(f"y has only one class, {classes[0]}, among the rows of any weight, so nothing can be learnt")
     return classes, places + 1.0
+
+
+def check_two_classes(y: Array) -> None:
+    """Refuses labels that are all the same."""
+    if (y == y[0]).all():
+        raise ValueError(f"y has only one class, {y[0]}, among the rows of any weight, so nothing can be learnt")
 
 
 def row_weights(sample_weight: Any, rows: int) -> Array:
@@ -71,6 +75,6 @@ def row_weights(sample_weight: Any, rows: int) -> Array:
 
 
 def weighted_rows(X: Any, y: Array, weights: Array) -> tuple[Any, Array, Array]:
-    """The data without its rows of weight 0, which would still bring in their classes and thresholds."""
+    """The data without its rows of weight 0, which would still bring in their thresholds."""
     kept = weights > 0
     return (X, y, weights) if kept.all() else (X[kept], y[kept], weights[kept])

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from ferrodml.sklearn import _parameters
-from ferrodml.sklearn._base import Array, Classifier, Estimator, numbered, row_weights, weighted_rows
+from ferrodml.sklearn._base import Array, Classifier, Estimator, check_two_classes, numbered, row_weights, weighted_rows
 from ferrodml.sklearn._module import bundled
 
 # The values of `xgboost`'s `sml_type`.
@@ -79,19 +79,24 @@ class GradientBoostingClassifier(Classifier, _Boosting):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> GradientBoostingClassifier:
         """Fits the classes `y`, which may be of any type that sorts."""
         X, y = self._checked(X, y)
+        classes, _ = numbered(y)
         X, y, weights = weighted_rows(X, y, row_weights(sample_weight, X.shape[0]))
-        classes, codes = numbered(y)
-        if len(classes) == 2:
-            self._boost(X, codes - 1, weights, _TWO_CLASSES)
+        check_two_classes(y)
+        learnt, places = np.unique(y, return_inverse=True)
+        if len(learnt) == 2:
+            self._boost(X, places, weights, _TWO_CLASSES)
         else:
-            self._boost(X, codes, weights, _CLASSES)
-        self.classes_, self.n_classes_ = classes, len(classes)
+            self._boost(X, places + 1, weights, _CLASSES)
+        self.classes_, self.n_classes_, self._learnt = classes, len(classes), np.searchsorted(classes, learnt)
         return self
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_` for each row."""
         found = self._applied("xgboostPredictClassification", X)
-        return np.hstack([1 - found, found]) if self.n_classes_ == 2 else found
+        # A class without weight keeps its column.
+        probabilities = np.zeros((len(found), self.n_classes_))
+        probabilities[:, self._learnt] = np.hstack([1 - found, found]) if len(self._learnt) == 2 else found
+        return probabilities
 
 
 class GradientBoostingRegressor(RegressorMixin, _Boosting):

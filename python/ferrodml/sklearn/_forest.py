@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 
 from ferrodml.sklearn import _parameters
 from ferrodml.sklearn._base import Array, Classifier, Estimator, numbered
-from ferrodml.sklearn._module import bundled
+from ferrodml.sklearn._module import Module, bundled
 
 # The library's layout of a tree has no numbers for deeper nodes.
 _DEEPEST = 28
@@ -27,6 +27,7 @@ class _Forest(Estimator):
         max_features: float | str | None,
         bootstrap: bool,
         max_samples: float | None,
+        n_jobs: int | None,
         random_state: Any,
     ) -> None:
         self.n_estimators = n_estimators
@@ -37,7 +38,11 @@ class _Forest(Estimator):
         self.max_features = max_features
         self.bootstrap = bootstrap
         self.max_samples = max_samples
+        self.n_jobs = n_jobs
         self.random_state = random_state
+
+    def _module(self) -> Module:
+        return bundled("forest", _parameters.threads(self.n_jobs))
 
     def _grow(self, X: Any, y: Array, impurities: dict[str, str]) -> None:
         rows, depth = X.shape[0], _DEEPEST if self.max_depth is None else self.max_depth
@@ -53,7 +58,7 @@ class _Forest(Estimator):
             "tries": self._tries(X.shape[1]),
         }
         # A deep tree has a billion cells, nearly all 0.
-        model = bundled("forest").call("fit", arguments, sparse=["trees"], seed=_parameters.seed(self.random_state))
+        model = self._module().call("fit", arguments, sparse=["trees"], seed=_parameters.seed(self.random_state))
         self._trees, self._shares = model["trees"], model["shares"]
         self.feature_importances_ = model["importances"][:, 0]
 
@@ -81,6 +86,7 @@ class RandomForestClassifier(Classifier, _Forest):
         min_samples_split, min_samples_leaf: Counts or shares of rows. A row that is drawn twice counts twice.
         max_features: How many features a node tries: a count, a share, `"sqrt"`, `"log2"`, or None for all.
         max_samples: The count or share of rows that `bootstrap` draws for a tree.
+        n_jobs: The most threads of a call. None stands for all cores.
 
     Attributes:
         classes_, n_classes_: The sorted classes, and their number.
@@ -98,15 +104,16 @@ class RandomForestClassifier(Classifier, _Forest):
         max_features: float | str | None = "sqrt",
         bootstrap: bool = True,
         max_samples: float | None = None,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         sizes = (max_depth, min_samples_split, min_samples_leaf, max_features)
-        super().__init__(n_estimators, criterion, *sizes, bootstrap, max_samples, random_state)
+        super().__init__(n_estimators, criterion, *sizes, bootstrap, max_samples, n_jobs, random_state)
 
     def fit(self, X: Any, y: Any) -> RandomForestClassifier:
         """Fits the classes `y`, which may be of any type that sorts."""
         X, y = self._checked(X, y)
-        classes, codes = numbered(y, fewest=1)
+        classes, codes = numbered(y)
         self._grow(X, codes, {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"})
         self.classes_, self.n_classes_ = classes, len(classes)
         return self
@@ -114,7 +121,7 @@ class RandomForestClassifier(Classifier, _Forest):
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_` for each row."""
         arguments = {"X": self._like_fitted(X), "trees": self._trees, "shares": self._shares}
-        probabilities: Array = bundled("forest").call("probabilities", {**arguments, "classes": self.n_classes_})["P"]
+        probabilities: Array = self._module().call("probabilities", {**arguments, "classes": self.n_classes_})["P"]
         return probabilities
 
 
@@ -136,10 +143,11 @@ class RandomForestRegressor(RegressorMixin, _Forest):
         max_features: float | str | None = 1.0,
         bootstrap: bool = True,
         max_samples: float | None = None,
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         sizes = (max_depth, min_samples_split, min_samples_leaf, max_features)
-        super().__init__(n_estimators, criterion, *sizes, bootstrap, max_samples, random_state)
+        super().__init__(n_estimators, criterion, *sizes, bootstrap, max_samples, n_jobs, random_state)
 
     def fit(self, X: Any, y: Any) -> RandomForestRegressor:
         """Fits the vector `y`."""
@@ -149,7 +157,7 @@ class RandomForestRegressor(RegressorMixin, _Forest):
 
     def predict(self, X: Any) -> Array:
         """The mean of the trees for each row."""
-        means: Array = bundled("forest").call("means", {"X": self._like_fitted(X), "trees": self._trees})["y"]
+        means: Array = self._module().call("means", {"X": self._like_fitted(X), "trees": self._trees})["y"]
         return means[:, 0]
 
 

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 
 from ferrodml.sklearn import _linear, _parameters
-from ferrodml.sklearn._base import Array, Classifier, numbered, row_weights, weighted_rows
+from ferrodml.sklearn._base import Array, Classifier, check_two_classes, numbered, row_weights, weighted_rows
 from ferrodml.sklearn._module import bundled
 
 
@@ -22,6 +22,7 @@ class LogisticRegression(Classifier):
         C: The weight of the loss against the penalty. With `numpy.inf` there is no penalty.
         tol: The fit ends when no slope of the mean loss, on standardized features, is larger.
         class_weight: A dict with a factor for the rows of each class, or `"balanced"` to make all classes weigh alike.
+        random_state: Has no effect, as with scikit-learn's default solver.
 
     Attributes:
         classes_: The sorted classes.
@@ -38,12 +39,14 @@ class LogisticRegression(Classifier):
         class_weight: Mapping[Any, float] | str | None = None,
         tol: float = 1e-10,
         max_iter: int = 100,
+        random_state: Any = None,
     ) -> None:
         self.C = C
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> LogisticRegression:
         """Fits the classes `y`, which may be of any type that sorts."""
@@ -54,11 +57,15 @@ class LogisticRegression(Classifier):
             "max_iter": _parameters.whole("max_iter", self.max_iter, 0),
         }
         X, y = self._checked(X, y)
-        X, y, weights = weighted_rows(X, y, row_weights(sample_weight, X.shape[0]))
+        classes, codes = numbered(y)
+        weights = row_weights(sample_weight, X.shape[0])
         if self.class_weight is not None:
-            X, y, weights = weighted_rows(X, y, row_weights(weights * self._class_factors(y, weights), len(y)))
-        self.classes_, codes = numbered(y)
-        model = bundled("logistic").call("fit", {"X": X, "y": codes, "weights": weights, **settings})
+            weights = row_weights(weights * self._class_factors(classes, codes, weights), len(y))
+        check_two_classes(y[weights > 0])
+        X, codes, weights = weighted_rows(X, codes, weights)
+        data = {"X": X, "y": codes, "classes": len(classes), "weights": weights}
+        model = bundled("logistic").call("fit", {**data, **settings})
+        self.classes_ = classes
         if model["separable"]:
             advice = "the classes are separable, so without a penalty there is no best fit; give a finite C"
             warnings.warn(advice, ConvergenceWarning, stacklevel=2)
@@ -83,11 +90,12 @@ class LogisticRegression(Classifier):
         probabilities: Array = np.exp(self.predict_log_proba(X))
         return probabilities
 
-    def _class_factors(self, y: Array, weights: Array) -> Array:
-        classes, places = np.unique(y, return_inverse=True)
+    def _class_factors(self, classes: Array, codes: Array, weights: Array) -> Array:
+        places = codes.astype(np.intp) - 1
         if isinstance(self.class_weight, Mapping):
-            factors: Array = compute_class_weight(dict(self.class_weight), classes=classes, y=y)
+            factors: Array = compute_class_weight(dict(self.class_weight), classes=classes, y=classes)
         else:
             _parameters.choice("class_weight, unless it is a dict,", self.class_weight, ["balanced"])
-            factors = weights.sum() / len(classes) / np.bincount(places, weights)
+            totals = np.bincount(places, weights)
+            factors = weights.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
         return factors[places]

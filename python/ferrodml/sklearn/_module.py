@@ -13,10 +13,11 @@ from ferrodml._script import Script
 
 
 class Module(NamedTuple):
-    """A text that defines functions, and the file that it came from."""
+    """A text that defines functions, the file that it came from, and the threads of a call unless it takes all."""
 
     text: str
     file: str | None = None
+    threads: int | None = None
 
     def function(self, name: str) -> Function:
         """The text's function of that name, or else the library's."""
@@ -36,10 +37,10 @@ class Module(NamedTuple):
 
 
 @functools.cache
-def bundled(name: str) -> Module:
+def bundled(name: str, threads: int | None = None) -> Module:
     """One of the DML files beside this one."""
     path = Path(__file__).with_name(f"{name}.dml")
-    return Module(path.read_text(encoding="utf-8"), str(path))
+    return Module(path.read_text(encoding="utf-8"), str(path), threads)
 
 
 @functools.cache
@@ -69,4 +70,5 @@ def _calling(module: Module, name: str, parameters: tuple[str, ...]) -> Script:
 
 
 def _compile(module: Module, ending: str, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> Script:
-    return Script(_script._Recipe(module.text + ending, module.file, inputs, outputs, [], None, {}))
+    settings = {} if module.threads is None else {"threads": module.threads}
+    return Script(_script._Recipe(module.text + ending, module.file, inputs, outputs, [], None, settings))

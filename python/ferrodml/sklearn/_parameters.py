@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from sklearn.utils import check_random_state
 
 _LARGEST = 2**31 - 1
@@ -52,3 +53,14 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
 def seed(random_state: Any) -> int:
     """A seed for DML, from None, an int or a `RandomState`."""
     return int(check_random_state(random_state).randint(_LARGEST))
+
+
+def threads(n_jobs: Any) -> int | None:
+    """The threads that `n_jobs` asks for, or None for all. As in scikit-learn, -2 is all but one."""
+    if n_jobs is None:
+        return None
+    if not is_whole(n_jobs) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, but is {n_jobs!r}")
+    cores: int = cpu_count()
+    count = int(n_jobs) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
+    return count if count < cores else None

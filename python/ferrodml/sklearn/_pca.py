@@ -20,6 +20,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     Args:
         n_components: How many to keep, or the share of the variance that they must exceed. None keeps all.
         whiten: Whether the scores are scaled to a variance of 1.
+        random_state: Has no effect, as with scikit-learn's exact solvers.
 
     Attributes:
         components_: A row for each axis, by falling variance. Its largest entry is positive.
@@ -28,9 +29,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         mean_, n_components_, n_samples_: Those of the fit.
     """
 
-    def __init__(self, n_components: float | None = None, *, whiten: bool = False) -> None:
+    def __init__(self, n_components: float | None = None, *, whiten: bool = False, random_state: Any = None) -> None:
         self.n_components = n_components
         self.whiten = whiten
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> PCA:
         """Finds the components. `y` is there for pipelines."""
