@@ -22,8 +22,11 @@ pub fn write(data: &Data, path: &Path, options: &WriteOptions, context: Context)
     // On a terminal, the progress would mix with the data.
     let shows_progress = context.show_progress && path.metadata().ok().is_none_or(|old| old.is_file() || old.is_dir());
     let progress = Progress::new(None, shows_progress.then(|| format!("writing {}", path.display())));
-    let writer =
-        Writer { format: options.format.unwrap_or_else(|| Format::default_for(path)), options, context, progress };
+    let format = options.format.unwrap_or_else(|| Format::default_for(path));
+    // `text` would drop the names of a frame's columns, and so break a list such as a model with its encoder.
+    let is_unasked_text = options.format.is_none() && format == Format::Text;
+    let frame_format = if is_unasked_text && data.data_type() == DataType::List { Format::Binary } else { format };
+    let writer = Writer { format, frame_format, options, context, progress };
     let written = Target::of(path).and_then(|target| match target {
         Target::Stream(stream) => writer.encode(data, path, &mut stream.open_for_writing()?),
         Target::Stored(place) => {
@@ -38,6 +41,7 @@ pub fn write(data: &Data, path: &Path, options: &WriteOptions, context: Context)
 
 struct Writer<'a> {
     format: Format,
+    frame_format: Format,
     options: &'a WriteOptions,
     context: Context<'a>,
     progress: Progress,
@@ -45,7 +49,11 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn format_of(&self, data: &Data) -> Format {
-        if data.data_type() == DataType::Scalar { Format::Text } else { self.format }
+        match data.data_type() {
+            DataType::Scalar => Format::Text,
+            DataType::Frame => self.frame_format,
+            DataType::Matrix | DataType::List => self.format,
+        }
     }
 
     /// Makes the new file or folder `path` and its `.mtd` file, for a value that will be called `name`.
@@ -104,14 +112,14 @@ impl Writer<'_> {
     }
 
     fn encode_frame(&self, frame: FrameView, out: &mut Output) -> Result<()> {
-        match self.format {
+        match self.frame_format {
             Format::Csv => csv::write_frame(frame, self.options, out),
             Format::Text => ijv::write_frame(frame, out),
             Format::Binary => binary::write_frame(frame, self.options, out),
             Format::Parquet => parquet::write_frame(frame, out),
             Format::Federated => bail!(Value, "the format federated holds no cells"),
             Format::MatrixMarket | Format::Libsvm | Format::Hdf5 | Format::Npy | Format::Compressed => {
-                self.format.refuse_frame()
+                self.frame_format.refuse_frame()
             }
         }
     }
