@@ -183,6 +183,9 @@ fn mismatch(op: BinaryOp, a: &Value, b: &Value) -> Error {
 pub(crate) fn advise(error: Error, culprit: &Value) -> Error {
     match culprit {
         Value::Frame(_) => error.with_help("`as.matrix(F)` converts a frame of numbers"),
+        Value::List(list) if list.items.len() > 1 => {
+            error.with_help("calculate with each element by itself, as in `L$name` or `as.matrix(L[i])`")
+        }
         Value::List(_) => error.with_help("`L[i]` is a list of one element: unwrap it with `as.matrix` or `as.scalar`"),
         _ => error,
     }

@@ -24,12 +24,18 @@ pub fn set(pool: &Pool, mut frame: Arc<Frame>, rows: Selection, cols: Selection,
         let column = new_column(pool, name, frame.rows(), &value)?;
         return select::put_column(Arc::make_mut(&mut frame), name, column).map(|()| Value::Frame(frame));
     }
+    let is_named_column = matches!((rows, cols), (Selection::All, Selection::One(Value::String(_))));
     let rows = resolve_rows(frame.rows(), rows)?;
     let cols = resolve_columns(&frame, cols)?;
     let shape = Shape::new(rows.len(), cols.len());
     match (&value, cell_of(&value)) {
         (Value::Frame(source), _) => select::assign(Arc::make_mut(&mut frame), rows, &cols, source)?,
         (_, Some(cell)) if shape.cells() == 1 => Arc::make_mut(&mut frame).set(rows.start, cols[0], cell)?,
+        (_, Some(cell)) if is_named_column => {
+            let source =
+                Frame::new(shape.rows, vec![Column::repeated(pool, type_of_scalar(&value), cell, shape.rows)?])?;
+            select::assign(Arc::make_mut(&mut frame), rows, &cols, &source)?;
+        }
         (_, Some(_)) => {
             let error = error!(Shape, "a scalar fills one cell of a frame, but {shape} cells are selected");
             return Err(error.with_help(format!("assign `frame(x, rows={}, cols={})`", shape.rows, shape.cols)));
