@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ferrodml_ir::{Check, Function, FunctionId, Node, Op, Region, ValueId, Values};
+use ferrodml_kernels::BinaryOp;
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::{Builtin, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -36,7 +37,7 @@ struct Preparer<'p, 'l, 'a> {
     renaming: Renaming,
     /// The values that may depend on a variable.
     reached: FxHashSet<ValueId>,
-    /// Of transposes, lists and literals.
+    /// Of transposes, maxima, lists and literals.
     makers: FxHashMap<ValueId, (Op, Values)>,
     callers: Vec<FunctionId>,
     is_inside: bool,
@@ -77,7 +78,12 @@ impl Preparer<'_, '_, '_> {
         }
         node.regions = node.regions.into_iter().map(|region| self.region(region)).collect();
         self.is_inside = was_inside;
-        if matches!(node.op, Op::Primitive(Primitive::Transpose) | Op::Constant(_) | Op::Builtin(Builtin::List, _)) {
+        if matches!(
+            node.op,
+            Op::Primitive(Primitive::Transpose | Primitive::Binary(BinaryOp::Max))
+                | Op::Constant(_)
+                | Op::Builtin(Builtin::List, _)
+        ) {
             self.makers.insert(node.outs[0], (node.op.clone(), node.args.clone()));
         }
         out.push(node);
@@ -105,6 +111,7 @@ impl Preparer<'_, '_, '_> {
                 }
                 None
             }
+            Op::Builtin(Builtin::MaxPool, _) => self.pool_before_clipping(node, out),
             // Data that is packed into one list with a variable needs no gradient.
             Op::Builtin(Builtin::ListElement, _) => {
                 match (self.makers.get(&node.args[0])?, self.makers.get(&node.args[1])?) {
@@ -116,6 +123,29 @@ impl Preparer<'_, '_, '_> {
             }
             _ => None,
         }
+    }
+
+    /// `max_pool(max(A, c))` is `max(max_pool(A), c)`, which clips far fewer cells in both passes. That fails for a
+    /// window of nothing but padding.
+    fn pool_before_clipping(&mut self, pooling: &Node, out: &mut Vec<Node>) -> Option<Vec<ValueId>> {
+        let (clip @ Op::Primitive(Primitive::Binary(BinaryOp::Max)), operands) = self.makers.get(&pooling.args[0])?
+        else {
+            return None;
+        };
+        let find = |types| operands.iter().copied().find(|&own| self.facts.get(own).is_some_and(|own| own.is(types)));
+        let (images, floor) = (find(Type::MATRIX)?, find(Type::NUMBER)?);
+        let size = |position: usize, side: usize| match self.makers.get(&pooling.args[position])? {
+            (Op::Builtin(..), sizes) => self.facts.get(*sizes.get(side)?)?.number(),
+            _ => None,
+        };
+        let meets_image = |side| size(4, side).is_some_and(|padding| padding + 1.0 <= size(2, side).unwrap_or(1.0));
+        (meets_image(0) && meets_image(1)).then_some(())?;
+        let (pooled, clipped) = (self.function.new_value(None), self.function.new_value(None));
+        let args = [&[images], &pooling.args[1..]].concat();
+        out.push(Node::new(pooling.op.clone(), &args, &[pooled], pooling.site.clone()));
+        out.push(Node::new(clip.clone(), &[pooled, floor], &[clipped], pooling.site.clone()));
+        self.reached.extend([pooled, clipped]);
+        Some(vec![clipped])
     }
 
     fn inline(&mut self, callee: FunctionId, call: &Node, out: &mut Vec<Node>) -> Option<Vec<ValueId>> {

@@ -75,6 +75,7 @@ const CASES: &[&str] = &[
     "max_pool(I, input_shape=[2, 2, 4, 3], pool_size=[2, 2], stride=[1, 1], padding=[1, 1])
        * avg_pool(I, input_shape=[2, 2, 4, 3], pool_size=[2, 2], stride=[1, 1], padding=[1, 1])",
     "max_pool(I, input_shape=[2, 1, 4, 6], pool_size=[2, 2], stride=[2, 2], padding=[0, 0]) ^ 2",
+    "max_pool(max(s / 9, I), input_shape=[2, 2, 4, 3], pool_size=[2, 2], stride=[1, 1], padding=[1, 1]) ^ 2",
     "bias_multiply(bias_add(I, v), t(r)) ^ 2",
     "[out, mean1, var1, used, inverse] = batch_norm2d(I, v, A[, 1], A[, 2], B[, 1], 'train', s, s / 2)
      Y = out * sum(mean1 * var1 + used * inverse)",
