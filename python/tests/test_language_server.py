@@ -148,6 +148,7 @@ async def test_definite_fixes_are_code_actions(editor):
         ("X = rand(rows=2, colls=2)", "X = rand(rows=2, cols=2)"),
         ("source('lib/util.dml') as u; print(half(1))", "source('lib/util.dml') as u; print(u::half(1))"),
         ("s = '𐐀' == 'a' && TRUE", "s = '𐐀' == 'a' & TRUE"),
+        ("print(“two words”)", 'print("two words")'),
         ("x = log10(2)", None),
     ]:
         (found,) = await editor.open(text)
@@ -166,6 +167,7 @@ async def test_hover_shows_types_shapes_and_manual_entries(editor):
         ("s = '𐐀'; n = 2 * 3; print(|n)", "n: int = 6"),
         ("f = function(frame[unknown] F) { y = (1; \n print(|F) }", "F: frame"),
         ("f = function() {\n  v = seq(1, 4)\n  if (TRUE) {\n  print(|v)\n}", "v: matrix, 4 x 1"),
+        ("n = 1\nn = 2 +* 3\nprint(|n)", "n: int"),
         ("x = absent; print(|x)", None),
         ("# |sum\n", None),
     ]:

@@ -50,18 +50,24 @@ pub fn markdown() -> String {
 /// The signature and description of a function, or of each function of a module such as `nn/layers/relu.dml`.
 /// For a word of the language, such as `for`, its section of the page on the language.
 pub fn entry(name: &str) -> Result<String> {
-    if let Some(section) = sections().find(|section| words_of(section).any(|word| word == name)) {
+    let topic = match name {
+        "=" | "<-" | "+=" => "values",
+        _ if name.starts_with(|first| "^%*/+-<=>!&|".contains(first)) => "operators",
+        _ => name,
+    };
+    if let Some(section) = sections().find(|section| words_of(section).any(|word| word == topic)) {
         return Ok(section.into());
     }
     let entries = entries();
     let module = format!("{}.dml", name.trim_start_matches("scripts/").trim_end_matches(".dml"));
     let found = entries.iter().filter(|entry| entry.names.iter().any(|own| own == name) || entry.heading == module);
-    let pages: Vec<_> = found.map(|entry| format!("{}\n\n{}", entry.signature, indented(&entry.text))).collect();
+    let pages: Vec<_> = found.map(|entry| page(&entry.signature, &entry.text)).collect();
     let advice = match closest(name, entries.iter().flat_map(|entry| &entry.names).map(String::as_str)) {
         _ if !pages.is_empty() => return Ok(pages.join("\n\n")),
         _ if bundled::is_left_to_systemds(name) => {
             "it is a function of SystemDS's library, which `--library DIR` provides".into()
         }
+        _ if name.ends_with(".dml") => "there is no such file either".into(),
         Some(meant) => format!("did you mean `{meant}`?"),
         None => "`ferrodml doc` lists the functions".into(),
     };
@@ -72,8 +78,7 @@ pub fn entry(name: &str) -> Result<String> {
 pub fn entries_in(engine: &Engine, path: &str, name: Option<&str>) -> Result<String> {
     let functions = engine.functions_in(path)?;
     let wanted = functions.iter().filter(|function| name.is_none_or(|name| function.name == name));
-    let page = |function: &Function| format!("{}\n\n{}", function.signature, indented(&function.doc)).trim_end().into();
-    let pages: Vec<String> = wanted.map(page).collect();
+    let pages: Vec<_> = wanted.map(|function| page(&function.signature, &function.doc)).collect();
     match name {
         _ if !pages.is_empty() => Ok(pages.join("\n\n")),
         None => Err(Error::new(ErrorKind::Name, format!("{path} defines no function"))),
@@ -82,6 +87,10 @@ pub fn entries_in(engine: &Engine, path: &str, name: Option<&str>) -> Result<Str
             Err(Error::plain(ferrodml_ops::suggest(error, name, functions.iter().map(|function| &*function.name))))
         }
     }
+}
+
+fn page(signature: &str, text: &str) -> String {
+    format!("{signature}\n\n{}", indented(text)).trim_end().into()
 }
 
 fn sections() -> impl Iterator<Item = &'static str> {

@@ -79,7 +79,7 @@ impl Parser<'_> {
         let span = self.token().span;
         let (text, quoted) = (self.text_of(span), self.quoted(span));
         match fault {
-            Fault::StrayCharacter => stray_character(span, text.chars().next().unwrap_or_default()),
+            Fault::StrayCharacter => stray_character(span, &self.text[span.range().start..]),
             Fault::DottedName => self.here(format!("{quoted} is not a name: a name cannot contain `.`")).with_help(
                 match text.rsplit_once('.') {
                     Some(("as", _)) => "the casts are `as.double`, `as.integer`, `as.logical`, `as.scalar`, \
@@ -315,7 +315,9 @@ impl Parser<'_> {
     }
 }
 
-fn stray_character(span: Span, character: char) -> Box<Problem> {
+/// `rest` is the text from the character on.
+fn stray_character(span: Span, rest: &str) -> Box<Problem> {
+    let character = rest.chars().next().unwrap_or_default();
     let shown = match character {
         _ if character.is_ascii_graphic() || character.is_alphanumeric() => format!("`{character}`"),
         '“' | '”' | '„' | '‘' | '’' | '−' | '–' | '—' => {
@@ -338,11 +340,22 @@ fn stray_character(span: Span, character: char) -> Box<Problem> {
     };
     let problem = Problem::new(span, format!("the character {shown} cannot stand here")).with_help(help);
     match character {
-        '“' | '”' | '„' => problem.with_fix("\""),
-        '‘' | '’' => problem.with_fix("'"),
+        '“' | '”' | '„' => straightened(problem, rest, &['“', '”', '"']),
+        '‘' | '’' => straightened(problem, rest, &['’', '\'']),
         '−' | '–' | '—' => problem.with_fix("-"),
         '@' => problem.with_fix("%*%"),
         _ if character.is_whitespace() => problem.with_fix(" "),
         _ => problem,
     }
+}
+
+/// Extends the problem of an opening quote to the first of `closers` on its line, so that one fix mends both ends.
+fn straightened(mut problem: Box<Problem>, rest: &str, closers: &[char]) -> Box<Problem> {
+    let opened = problem.span.range().len();
+    let line = rest[opened..].lines().next().unwrap_or_default();
+    let (Some((length, closer)), Some(straight)) = (line.match_indices(closers).next(), closers.last()) else {
+        return problem;
+    };
+    problem.span.end += (length + closer.len()) as u32;
+    problem.with_fix(format!("{straight}{}{straight}", &line[..length]))
 }

@@ -65,7 +65,8 @@ fn habits_from_python_and_c() {
 #[test]
 fn broken_tokens() {
     check(&[
-        ("print(“hi”)", "“", "straight quotes"),
+        ("print(“hi”)", "“hi”", "straight quotes"),
+        ("print(‘hi)", "‘", "straight quotes"),
         ("x =\u{a0}1", "\u{a0}", "U+00A0"),
         ("_a = 1", "_", "ASCII letter"),
         ("x = \"C:\\data\"", "\\d", "not an escape"),

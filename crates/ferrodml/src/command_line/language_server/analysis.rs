@@ -18,6 +18,8 @@ pub(super) struct Analysis {
     pub inspection: Inspection,
     /// The syntax errors and warnings, which know their fixes.
     pub problems: Vec<Problem>,
+    /// Where the first syntax error starts.
+    pub first_error: Option<usize>,
     /// The `source` statements, by their aliases.
     pub imports: Vec<(Arc<str>, Span)>,
 }
@@ -45,11 +47,12 @@ impl Analysis {
         let name = path.map_or("<script>".into(), Path::to_string_lossy);
         let parsed = ferrodml_syntax::parse(Sources::MAIN, &text);
         let problems = [&parsed.errors[..], &parsed.warnings].concat();
+        let first_error = parsed.errors.iter().map(|error| error.span.range().start).min();
         let imports = parsed.script.imports.iter().map(|import| (import.alias.text.clone(), import.span)).collect();
         let mut compiler = Compiler::new(Arc::new(files), options);
         let statements = compiler.sources.load_parsed(parsed, &name, String::clone(&text), origin);
         let inspection = compiler.inspect(&statements);
-        Self { words: Words::of(text), sources: compiler.sources, inspection, problems, imports }
+        Self { words: Words::of(text), sources: compiler.sources, inspection, problems, first_error, imports }
     }
 
     /// Whether a change to this file may change the analysis.

@@ -58,7 +58,12 @@ impl Analysis {
             Meaning::Module(start) => vec![Block::Text(self.sources.file(start.file).name.clone())],
             Meaning::Keyword => vec![Block::Text(manual::entry(word).ok()?)],
             Meaning::Variable => {
-                vec![Block::Code(format!("{word}: {}", described(&self.inspection.facts_at(bytes.start as u32)?)?))]
+                let mut facts = self.inspection.facts_at(bytes.start as u32)?;
+                // A statement that could not be read may have changed it.
+                if self.first_error.is_some_and(|error| error < bytes.start) {
+                    facts.constant = None;
+                }
+                vec![Block::Code(format!("{word}: {}", described(&facts)?))]
             }
         };
         Some((blocks, bytes)).filter(|(blocks, _)| !blocks.is_empty())

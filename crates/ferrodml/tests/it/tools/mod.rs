@@ -23,5 +23,7 @@ fn doc_shows_the_functions_of_a_file() {
     assert_eq!(doc(&["m.dml"]).printed(), format!("{half}\n\n    Halves.\n\nidle = function()"));
     assert_eq!(doc(&["m.dml", "idle"]).printed(), "idle = function()");
     doc(&["m.dml", "hafl"]).assert_says(1, &["m.dml has no function `hafl`", "`half`"]);
+    doc(&["none.dml"]).assert_says(1, &["no such file"]);
+    assert!(doc(&["%*%"]).printed().starts_with("Operators") && doc(&["int"]).printed().starts_with("Values"));
     doc(&["bad.dml"]).assert_says(1, &["bad.dml:1"]);
 }
