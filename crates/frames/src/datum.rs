@@ -46,7 +46,7 @@ impl<'a> Datum<'a> {
     }
 
     /// The number or truth value that text spells, or else the same.
-    #[inline]
+    #[inline(always)]
     pub fn parsed(self) -> Self {
         let Self::Text(text) = self else { return self };
         match parse_number(text) {
@@ -61,16 +61,20 @@ impl<'a> Datum<'a> {
     }
 
     /// What decides the least and the greatest cell: as [`Self::parsed`], but a word such as `F` is a word.
-    #[inline]
+    #[inline(always)]
     pub fn ranked(cell: Cell<'a>) -> Option<Self> {
         Self::of(cell).map(|datum| match datum {
-            Self::Text(text) if parse_truth(text).is_some() => datum,
+            Self::Text(text)
+                if text.starts_with(|first: char| first.is_ascii_alphabetic()) && parse_truth(text).is_some() =>
+            {
+                datum
+            }
             _ => datum.parsed(),
         })
     }
 
     /// Numbers come before text.
-    #[inline]
+    #[inline(always)]
     pub fn compare(self, other: Self) -> Ordering {
         match (self, other) {
             (Self::Int(a), Self::Int(b)) => a.cmp(&b),

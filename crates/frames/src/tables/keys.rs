@@ -1,12 +1,11 @@
 //! Numbering the distinct keys of some columns from 0, in the order in which they appear.
 
-use std::collections::hash_map::Entry;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Range;
 
 use ferrodml_error::Result;
 use ferrodml_kernels::{Claim, Pool, interrupt};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::pooled::Pooled;
 use crate::chunk::CHUNK_CELLS;
@@ -17,49 +16,53 @@ use crate::{Column, ColumnType};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Key<'a> {
-    Int(i64),
-    Decimal(u64),
-    /// The length and both ends of a text, which cover it. Comparing these needs no look into a column.
-    Short(u8, u64, u64),
+    /// A number, or a text of up to 15 bytes by its two ends. Comparing these needs no look into a column. The top byte
+    /// of the second word is the length of a text, or the kind of a number.
+    Packed(u64, u64),
     Long(&'a str),
 }
+
+const INT: u64 = 16 << 56;
+const DECIMAL: u64 = 17 << 56;
 
 impl<'a> Key<'a> {
     #[inline(always)]
     fn of(datum: Datum<'a>) -> Self {
         let text = match datum {
-            Datum::Int(int) => return Self::Int(int),
-            Datum::Decimal(number) => return Self::Decimal(number.to_bits()),
+            Datum::Int(int) => return Self::Packed(int as u64, INT),
+            Datum::Decimal(number) => return Self::Packed(number.to_bits(), DECIMAL),
             Datum::Text(text) => without_empty_fraction(text),
         };
-        let (bytes, len) = (text.as_bytes(), text.len() as u8);
+        let (bytes, len) = (text.as_bytes(), (text.len() as u64) << 56);
         match (bytes.first_chunk().zip(bytes.last_chunk()), bytes.first_chunk().zip(bytes.last_chunk())) {
-            _ if bytes.len() > 16 => Self::Long(text),
-            (Some((&first, &last)), _) => Self::Short(len, u64::from_le_bytes(first), u64::from_le_bytes(last)),
+            _ if bytes.len() > 15 => Self::Long(text),
+            (Some((&first, &last)), _) => Self::Packed(u64::from_le_bytes(first), u64::from_le_bytes(last) >> 8 | len),
             (_, Some((&first, &last))) => {
-                Self::Short(len, u32::from_le_bytes(first).into(), u32::from_le_bytes(last).into())
+                Self::Packed(u32::from_le_bytes(first).into(), u64::from(u32::from_le_bytes(last)) | len)
             }
-            _ => Self::Short(len, bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)), 0),
+            _ => Self::Packed(bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)), len),
         }
     }
 
     /// Of the numbers that two keys have.
     #[inline]
     fn of_pair((&first, &second): (&u32, &u32)) -> Option<Self> {
-        (first != NONE && second != NONE).then_some(Self::Int(i64::from(first) << 32 | i64::from(second)))
+        (first != NONE && second != NONE).then_some(Self::Packed(u64::from(first) << 32 | u64::from(second), INT))
     }
 }
 
 /// The table's own hasher all but ignores the high bytes of a word, which is where `item-101` and `item-102` differ.
 /// Both halves of a full product depend on every bit.
 impl Hash for Key<'_> {
-    #[inline]
+    #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
+        #[inline(never)]
+        fn hash_long(text: &str) -> u64 {
+            FxBuildHasher.hash_one(text)
+        }
         let (first, second) = match *self {
-            Self::Int(int) => (int as u64, 0),
-            Self::Decimal(bits) => (bits, 0),
-            Self::Short(len, first, last) => (first, last.wrapping_add(u64::from(len) << 56)),
-            Self::Long(text) => return state.write(text.as_bytes()),
+            Self::Packed(first, second) => (first, second),
+            Self::Long(text) => (hash_long(text), 0),
         };
         let product = u128::from(first ^ 0x243f_6a88_85a3_08d3) * u128::from(second ^ 0x9e37_79b9_7f4a_7c15);
         state.write_u64(product as u64 ^ (product >> 64) as u64);
@@ -103,6 +106,8 @@ impl KeyColumn {
     }
 }
 
+/// So many rows are made ready at once, within the processor's nearest cache.
+pub const BATCH: usize = 512;
 /// An entry takes this much in a table that has just grown, beside the old one.
 const ENTRY_BYTES: usize = 128;
 
@@ -117,17 +122,21 @@ impl<'a> Table<'a> {
         Self { numbers: FxHashMap::default(), first_rows: Vec::new(), claim: Claim::new(pool) }
     }
 
-    #[inline]
-    fn learn(&mut self, key: Key<'a>, row: usize) -> Result<u32> {
-        match self.numbers.entry(key) {
-            Entry::Occupied(known) => Ok(*known.get()),
-            Entry::Vacant(place) => {
-                let number = self.first_rows.len();
-                self.claim.cover(number * ENTRY_BYTES)?;
-                self.first_rows.push(row as u32);
-                Ok(*place.insert(number as u32))
-            }
+    #[inline(always)]
+    fn learn(&mut self, key: &Key<'a>, row: usize) -> Result<u32> {
+        match self.numbers.get(key) {
+            Some(&known) => Ok(known),
+            None => self.add(*key, row),
         }
+    }
+
+    #[inline(never)]
+    fn add(&mut self, key: Key<'a>, row: usize) -> Result<u32> {
+        let number = self.first_rows.len();
+        self.claim.cover(number * ENTRY_BYTES)?;
+        self.first_rows.push(row as u32);
+        self.numbers.insert(key, number as u32);
+        Ok(number as u32)
     }
 
     /// The table of all rows, and the number of each row. Each thread numbers a stretch of rows alone. The stretches are
@@ -144,12 +153,7 @@ impl<'a> Table<'a> {
         }
         let stretches = map_runs(&mut numbers, step, |top, out| {
             let mut table = Self::new(pool);
-            for (out, top) in out.chunks_mut(CHUNK_CELLS).zip((top..).step_by(CHUNK_CELLS)) {
-                interrupt::poll();
-                keys(top..top + out.len()).enumerate().try_for_each(|(at, key)| {
-                    key.map_or(Ok(NONE), |key| table.learn(key, top + at)).map(|number| out[at] = number)
-                })?;
-            }
+            number_rows(top, out, &keys, |key, row| table.learn(key, row))?;
             Ok(table)
         })?;
         let mut stretches = stretches.into_iter();
@@ -166,10 +170,10 @@ impl<'a> Table<'a> {
 
     /// Gives the number that each key of `below` has here.
     fn take_in(&mut self, pool: &Pool, below: Self) -> Result<Pooled<u32>> {
-        let mut keys = Pooled::filled(pool, Key::Int(0), below.first_rows.len())?;
+        let mut keys = Pooled::filled(pool, Key::Long(""), below.first_rows.len())?;
         below.numbers.into_iter().for_each(|(key, number)| keys[number as usize] = key);
         let mut numbers = Pooled::filled(pool, 0, keys.len())?;
-        for ((number, &key), &row) in numbers.iter_mut().zip(&*keys).zip(&below.first_rows) {
+        for ((number, key), &row) in numbers.iter_mut().zip(&*keys).zip(&below.first_rows) {
             interrupt::poll();
             *number = self.learn(key, row as usize)?;
         }
@@ -182,13 +186,30 @@ impl<'a> Table<'a> {
     {
         let mut numbers = Pooled::filled(pool, 0, rows)?;
         map_runs(&mut numbers, CHUNK_CELLS, |top, out| {
-            interrupt::poll();
-            let number = |key: Option<Key<'a>>| key.and_then(|key| self.numbers.get(&key).copied()).unwrap_or(NONE);
-            keys(top..top + out.len()).enumerate().for_each(|(at, key)| out[at] = number(key));
-            Ok(())
+            number_rows(top, out, &keys, |key, _| Ok(self.numbers.get(key).copied().unwrap_or(NONE)))
         })?;
         Ok(numbers)
     }
+}
+
+/// Fills `out` with the numbers of the rows from `top` on. Keys are made in batches, so that the look-ups of a large
+/// table follow each other closely and wait for memory together.
+#[inline(always)]
+fn number_rows<'a, I: Iterator<Item = Option<Key<'a>>>>(
+    top: usize,
+    out: &mut [u32],
+    keys: impl Fn(Range<usize>) -> I,
+    mut number: impl FnMut(&Key<'a>, usize) -> Result<u32>,
+) -> Result<()> {
+    let mut batch = [None; BATCH];
+    for (out, top) in out.chunks_mut(BATCH).zip((top..).step_by(BATCH)) {
+        interrupt::poll();
+        keys(top..top + out.len()).enumerate().for_each(|(at, key)| batch[at] = key);
+        for ((out, key), row) in out.iter_mut().zip(&batch).zip(top..) {
+            *out = key.as_ref().map_or(Ok(NONE), |key| number(key, row))?;
+        }
+    }
+    Ok(())
 }
 
 /// Replaces each number by its entry in `new`. [`NONE`] stays.
@@ -286,9 +307,7 @@ impl<T: Copy + Default> Buckets<T> {
 
 #[cfg(test)]
 mod tests {
-    use std::hash::BuildHasher;
-
-    use rustc_hash::{FxBuildHasher, FxHashSet};
+    use rustc_hash::FxHashSet;
 
     use super::*;
 

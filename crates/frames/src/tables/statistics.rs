@@ -6,7 +6,7 @@ use std::ops::Range;
 use ferrodml_error::{Error, Result};
 use ferrodml_kernels::{Pool, interrupt, parallel};
 
-use super::keys::Buckets;
+use super::keys::{BATCH, Buckets};
 use super::pooled::Pooled;
 use crate::chunk::CHUNK_CELLS;
 use crate::datum::{Datum, EXACT_LIMIT, plain};
@@ -170,19 +170,21 @@ impl Groups<'_> {
         S: Copy + Send + Sync,
         I: Iterator<Item = S>,
     {
-        const BLOCK: usize = 4096;
         let rows = self.numbers.len();
         // Each stretch has a state for every group, which must not cost more than its rows.
         let step = parallel::even_step(rows, (8 * self.count).max(CHUNK_CELLS).max(rows / 64)).max(1);
         let stretches = parallel::map_ranges(rows, step, |stretch| {
             let mut states = Pooled::filled(self.pool, empty, self.count)?;
-            for top in stretch.clone().step_by(BLOCK) {
+            // With the items at hand, the visits to many groups wait for memory together.
+            let mut batch = [empty; BATCH];
+            for (numbers, top) in self.numbers[stretch.clone()].chunks(BATCH).zip(stretch.step_by(BATCH)) {
                 interrupt::poll();
-                items(top..stretch.end.min(top + BLOCK))?.enumerate().for_each(|(at, item)| {
-                    if let Some(state) = states.get_mut(self.numbers[top + at] as usize) {
+                items(top..top + numbers.len())?.enumerate().for_each(|(at, item)| batch[at] = item);
+                for (&number, &item) in numbers.iter().zip(&batch) {
+                    if let Some(state) = states.get_mut(number as usize) {
                         add(state, item);
                     }
-                });
+                }
             }
             Ok(states)
         });
