@@ -91,31 +91,32 @@ class Results:
         return textwrap.fill(text, 120)
 
     def chart(self) -> str:
-        """Horizontal bars from 1x on a logarithmic scale, as SVG. The scale spans the bars, whatever their range."""
+        """Upright bars from 1x on a logarithmic scale, as SVG. The scale spans the bars, whatever their range."""
         bars = sorted(self.column(OVER_FASTEST).items(), key=lambda bar: -bar[1])
         low, high = min(bars[-1][1], 0.5), max(bars[0][1], 2)
-        width, top, bottom = 720, 36, 36 + 20 * len(bars)
-        left, right = 24 + 8 * max(len(name) for name, _ in bars), width - 60
+        left, top, bottom, step = 60, 44, 164, 29
+        right = left + step * len(bars)
 
-        def x(value: float) -> int:
-            return round(left + (right - left) * math.log(value / low) / math.log(high / low))
+        def y(value: float) -> int:
+            return round(bottom - (bottom - top) * math.log(value / low) / math.log(high / low))
 
         parts = [f'<text x="10" y="20" font-weight="bold">Speed-up over {escape(self.rival())}</text>']
         for tick in (digit * 10.0**power for power in range(-4, 5) for digit in (1, 2, 5)):
             if low <= tick <= high:
                 parts += [
-                    f'<path d="M{x(tick)} {top - 4}V{bottom}" stroke="{"black" if tick == 1 else "#e4e4e4"}"/>',
-                    f'<text x="{x(tick)}" y="{bottom + 15}" text-anchor="middle" fill="#555">{tick:g}x</text>',
+                    f'<path d="M{left} {y(tick)}H{right}" stroke="{"black" if tick == 1 else "#e4e4e4"}"/>',
+                    f'<text x="{left - 6}" y="{y(tick) + 4}" text-anchor="end" fill="#555">{tick:g}x</text>',
                 ]
         for place, (name, speed_up) in enumerate(bars):
-            y, (start, end) = top + 20 * place, sorted([x(1), x(speed_up)])
+            x, (start, end) = left + step * place + step // 2, sorted([y(1), y(speed_up)])
             colour = "#b7410e" if speed_up >= 1 else "#808080"
             parts += [
-                f'<text x="10" y="{y + 12}">{escape(name)}</text>',
-                f'<rect x="{start}" y="{y}" width="{end - start}" height="15" fill="{colour}"/>',
-                f'<text x="{end + 5}" y="{y + 12}">{ratio(speed_up)}x</text>',
+                f'<rect x="{x - 10}" y="{start}" width="20" height="{end - start}" fill="{colour}"/>',
+                f'<text x="{x}" y="{start - 4}" text-anchor="middle" font-size="11">{ratio(speed_up)}</text>',
+                f'<text transform="translate({x + 4} {bottom + 12}) rotate(-45)" text-anchor="end" font-size="11">'
+                f"{escape(name)}</text>",
             ]
-        size = f'width="{width}" height="{bottom + 26}"'
+        size = f'width="{max(right + 10, 480)}" height="{bottom + 20 + 5 * max(len(name) for name, _ in bars)}"'
         header = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
         return "\n".join([header, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
 

@@ -27,7 +27,7 @@ def check_python(block, names):
     assert doctest.DocTestRunner().run(examples, clear_globs=False).failed == 0
 
 
-PAGES = ["python.md", "tutorial.md", "moving-from-systemds.md", "language.md", "gradients.md"]
+PAGES = ["python.md", "scikit-learn.md", "tutorial.md", "moving-from-systemds.md", "language.md", "gradients.md"]
 
 
 @pytest.mark.parametrize("page", PAGES)

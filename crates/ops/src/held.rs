@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
 use ferrodml_error::Result;
+use ferrodml_frames::DiskFrame;
 use ferrodml_kernels::compressed::Compressed;
 use ferrodml_kernels::disk::{DiskMatrix, Scratch};
 use ferrodml_kernels::reshape::with_storage_restored;
@@ -130,6 +131,23 @@ impl Held {
             .find_map(|home| if let Home::Disk(matrix) = home { Some(matrix.clone()) } else { None })
     }
 
+    /// As [`Self::on_disk`], for a frame.
+    pub fn frame_on_disk(&self) -> Option<Arc<DiskFrame>> {
+        let homes = &self.state().homes;
+        homes.iter().find_map(|home| if let Home::DiskFrame(frame) = home { Some(frame.clone()) } else { None })
+    }
+
+    /// Gives a value that only a cluster has a further home on disk.
+    pub fn copy_from_cluster(&self, pool: &Pool, scratch: &Scratch) -> Result<()> {
+        let remote = match &self.state().homes[..] {
+            [Home::Remote(remote)] if remote.is_worked_on_elsewhere() => remote.clone(),
+            _ => return Ok(()),
+        };
+        let home = Home::copied_from(&*remote, self.shape.cols, pool, scratch)?;
+        self.state().homes.push(home);
+        Ok(())
+    }
+
     /// Its compressed form in memory.
     pub fn compressed(&self) -> Option<Compressed> {
         self.used().compressed().cloned()
@@ -233,10 +251,13 @@ impl Held {
         state.errand.is_some()
     }
 
+    pub(crate) fn is_under_way(&self) -> bool {
+        self.state().errand.is_some()
+    }
+
     /// Waits for what [`Self::move_ahead`] has started.
     pub fn arrive(&self, pool: &Pool) -> Result<()> {
-        let is_under_way = self.state().errand.is_some();
-        if is_under_way {
+        if self.is_under_way() {
             self.fetch(pool)?;
             self.finish_errand();
         }

@@ -30,6 +30,11 @@ pub trait Remote: Any + Debug + Send + Sync {
     /// The matrix, in memory.
     fn fetch(&self, pool: &Pool) -> Result<Value>;
 
+    /// Gives `take` its rows from the top down, in at least one part.
+    fn fetch_parts(&self, pool: &Pool, take: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
+        take(self.fetch(pool)?)
+    }
+
     /// What it takes there.
     fn bytes(&self) -> usize;
 
@@ -91,6 +96,21 @@ impl Home {
             Value::Matrix(matrix) => Self::Disk(DiskMatrix::write(scratch, matrix)?.into()),
             Value::Frame(frame) => Self::DiskFrame(DiskFrame::write(scratch, frame)?.into()),
             _ => unreachable!("only matrices and frames are held"),
+        })
+    }
+
+    /// Writes a remote matrix or frame of `cols` columns to disk, without having it whole in memory.
+    pub(crate) fn copied_from(remote: &dyn Remote, cols: usize, pool: &Pool, scratch: &Scratch) -> Result<Self> {
+        let mut frame = remote.head().map(|head| DiskFrame::write(scratch, &head)).transpose()?;
+        let mut matrix = DiskWriter::new(scratch, cols);
+        remote.fetch_parts(pool, &mut |part| match (part, &mut frame) {
+            (Value::Matrix(rows), None) => matrix.append(&rows),
+            (Value::Frame(rows), Some(frame)) => frame.append(scratch, rows.rows(), rows.columns()),
+            _ => unreachable!("a part is of the kind of its whole"),
+        })?;
+        Ok(match frame {
+            Some(frame) => Self::DiskFrame(frame.into()),
+            None => Self::Disk(matrix.finish()?.into()),
         })
     }
 

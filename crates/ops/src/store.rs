@@ -96,6 +96,13 @@ impl Store {
         Ok(())
     }
 
+    /// What the fetches ahead of their use will take, or have taken.
+    pub fn bytes_under_way(&self) -> usize {
+        let handles = self.handles().clone();
+        let is_coming = |held: &Arc<Held>| held.is_under_way() && !matches!(held.nearest(), Home::Memory(_));
+        handles.iter().filter_map(Weak::upgrade).filter(is_coming).map(|held| held.bytes()).sum()
+    }
+
     fn register(&self, held: Held) -> Arc<Held> {
         let (held, mut handles) = (Arc::new(held), self.handles());
         if handles.len() == handles.capacity() {

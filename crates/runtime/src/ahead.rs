@@ -145,7 +145,8 @@ impl Context<'_> {
     fn start_transfer(&self, value: &Value, need: Need, site: &Site) {
         let (Value::Held(held), pool) = (value, &self.run.pool) else { return };
         let is_fetched = is_in_cluster(value);
-        if is_fetched && !(self.executable.prefetches && pool.can_spare(held.bytes())) {
+        let has_room = || pool.can_spare(held.bytes().saturating_add(self.run.resources.store.bytes_under_way()));
+        if is_fetched && !(self.executable.prefetches && has_room()) {
             return;
         }
         let is_sent = need == Need::InEachTask && self.executable.broadcasts && (is_fetched || held.here().is_some());

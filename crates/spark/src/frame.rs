@@ -9,8 +9,7 @@ use ferrodml_kernels::{Pool, Shape};
 use ferrodml_ops::{Remote, Value};
 
 use crate::graph::{Hold, Node};
-use crate::matrix::transfer_time;
-use crate::parcel::Parcel;
+use crate::matrix::{in_passing, transfer_time};
 use crate::session::Session;
 
 /// What keeps a variable's frame cached. Each block is the first result of the node, with the names and types of `head`.
@@ -39,10 +38,10 @@ impl ResidentFrame {
 
     fn collect(&self, pool: &Pool) -> Result<Frame> {
         drop(pool.reserve::<u8>(self.bytes)?);
-        let (layout, mut parts) = (&self.node.layout, Vec::new());
-        let waves = self.session.waves(layout.count(), self.bytes);
-        self.session.deliver(vec![self.node.output(0)], layout, waves.blocks(), &|| Ok(()), |bytes| {
-            Parcel::decode(pool, &bytes).map(|parcel| parts.push(parcel.items[0].frame().clone()))
+        let mut parts = Vec::new();
+        self.session.each_block(pool, &self.node.output(0), self.bytes, |block| {
+            parts.push(block.frame().clone());
+            Ok(())
         })?;
         stack::under(&self.head, &parts)
     }
@@ -63,6 +62,10 @@ impl Remote for ResidentFrame {
 
     fn head(&self) -> Option<Arc<Frame>> {
         Some(self.head.clone())
+    }
+
+    fn fetch_parts(&self, _: &Pool, take: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
+        self.session.each_block(&in_passing(), &self.node.output(0), self.bytes, |block| take(block.into_value()))
     }
 
     fn fetch(&self, pool: &Pool) -> Result<Value> {

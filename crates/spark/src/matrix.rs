@@ -10,7 +10,7 @@ use ferrodml_ops::{Remote, Value};
 use crate::graph::{Hold, Node, Output};
 use crate::layout::Layout;
 use crate::lock;
-use crate::parcel::Parcel;
+use crate::parcel::{Item, Parcel};
 use crate::session::Session;
 
 /// A matrix as the blocks of rows that a node gives.
@@ -51,6 +51,27 @@ impl Session {
         let wave_bytes = Share::AT_EASE.of(self.budget).min(self.block_bytes());
         Layout::even(count, (wave_bytes / bytes.div_ceil(count).max(1)).max(1))
     }
+
+    /// Gives `take` the blocks of a value of `bytes`. They come in waves, so that neither this process nor the JVM holds
+    /// many at once.
+    pub fn each_block(
+        &self,
+        pool: &Pool,
+        output: &Output,
+        bytes: usize,
+        mut take: impl FnMut(Item) -> Result<()>,
+    ) -> Result<()> {
+        let layout = &output.node.layout;
+        let waves = self.waves(layout.count(), bytes);
+        self.deliver(vec![output.clone()], layout, waves.blocks(), &|| Ok(()), |bytes| {
+            take(Parcel::decode(pool, &bytes)?.items.swap_remove(0))
+        })
+    }
+}
+
+/// A block in passing is not counted, or a value of one block would need room for two.
+pub fn in_passing() -> Pool {
+    Pool::new(usize::MAX)
 }
 
 /// What keeps a variable's matrix cached on Spark: as it was made, and in the layouts of matrices that it has met.
@@ -89,14 +110,12 @@ impl Resident {
         lock(&self.copies).iter().map(|(blocks, _)| blocks.clone()).collect()
     }
 
-    /// The blocks come in waves, so that neither this process nor the JVM holds much beside the result.
     fn collect(&self, pool: &Pool, blocks: &Blocks) -> Result<Matrix> {
-        let (session, count, bytes) = (&self.session, blocks.layout.count(), blocks.bytes());
-        drop(pool.reserve::<u8>(bytes)?);
-        let waves = session.waves(count, bytes);
+        drop(pool.reserve::<u8>(blocks.bytes())?);
         let deliver = |pool: &Pool, take: &mut dyn FnMut(&Matrix)| {
-            session.deliver(vec![blocks.output.clone()], &blocks.layout, waves.blocks(), &|| Ok(()), |bytes| {
-                Parcel::decode(pool, &bytes).map(|parcel| take(parcel.items[0].matrix()))
+            self.session.each_block(pool, &blocks.output, blocks.bytes(), |block| {
+                take(block.matrix());
+                Ok(())
             })
         };
         if blocks.nonzeros.is_some() {
@@ -106,8 +125,7 @@ impl Resident {
         }
         let mut whole = Dense::written(pool, blocks.shape(), |_| {})?;
         let mut rows = whole.cells_mut(pool)?.chunks_exact_mut(blocks.cols.max(1));
-        // A block in passing is not counted, or a matrix of one block would need room for two.
-        deliver(&Pool::new(usize::MAX), &mut |block| {
+        deliver(&in_passing(), &mut |block| {
             (0..block.rows()).zip(&mut rows).for_each(|(row, out)| block.copy_row(row, out))
         })?;
         Ok(whole.into())
@@ -131,6 +149,12 @@ impl Remote for Resident {
 
     fn fetch_time(&self) -> f64 {
         transfer_time(self.home().bytes())
+    }
+
+    fn fetch_parts(&self, _: &Pool, take: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
+        let blocks = self.home();
+        self.session
+            .each_block(&in_passing(), &blocks.output, blocks.bytes(), |block| take(block.matrix().clone().into()))
     }
 
     fn fetch(&self, pool: &Pool) -> Result<Value> {

@@ -134,13 +134,15 @@ pub fn time(spark: &Spark, request: &Request, args: &[Value], result_bytes: usiz
     transfer_time(job_bytes) + fetch_time(local()) + sending - spilling_time(total, budget)
 }
 
-/// The work is going to run on the driver, which fetches its operands.
-fn allow_collecting(spark: &Spark, request: &Request, args: &[Value]) -> Result<()> {
+/// The work is going to run on the driver, which fetches its operands: to its disk, if they are large and it has a split.
+fn allow_collecting(spark: &Spark, request: &Request, args: &mut [Value]) -> Result<()> {
     let is_remote = |arg: &&Value| Resident::of_remote(arg).is_some() || ResidentFrame::of_remote(arg).is_some();
+    let is_too_large = spread(args).iter().filter(is_remote).any(|arg| arg.bytes() > request.budget());
+    let is_refused = is_too_large && request.split(args)?.is_none();
     let remote = || spread(args).iter().filter(is_remote);
     let Some(largest) = remote().max_by_key(|arg| arg.bytes()) else { return Ok(()) };
     let (work, bytes, budget) = (request.work, Bytes(largest.bytes()), Bytes(request.budget()));
-    if bytes.0 > budget.0 {
+    if is_refused {
         let error = error!(
             Memory,
             "{work} does not run on Spark here, and {} of {bytes} cannot be collected: the memory limit is {budget}",

@@ -31,7 +31,7 @@ pub struct StageStep {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Op {
-    /// The items of the one parcel in its stream.
+    /// The items of the one parcel in its streams.
     Take,
     /// The items of an encoded parcel.
     Constant(Vec<u8>),

@@ -76,6 +76,7 @@ impl<'p, 'l, 'a> Backward<'p, 'l, 'a> {
         let (outer_nodes, outer_site) = (std::mem::take(&mut self.editor.nodes), self.site.clone());
         self.forward.enter(&region);
         seed(self);
+        self.forward.seeded();
         while let Some(mut node) = region.nodes.pop() {
             self.site = node.site.clone();
             self.forward.begin(&node);

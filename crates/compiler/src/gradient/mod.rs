@@ -129,6 +129,14 @@ impl Differentiator<'_, '_> {
         (Editor::new(function, facts), body)
     }
 
+    fn flattened(&mut self, mut function: Function) -> Function {
+        let body = std::mem::take(&mut function.body);
+        let params = body.params.clone();
+        let (mut editor, body) = self.prepared(function, body, Some(&params));
+        editor.function.body = body;
+        editor.function
+    }
+
     fn expand_innermost(&mut self, editor: &mut Editor, region: &mut Region, replaced: &mut Renaming) {
         for mut node in std::mem::take(&mut region.nodes) {
             if !matches!(node.op, Op::Grad) || has_gradient(&node.regions[0]) || self.has_failed() {

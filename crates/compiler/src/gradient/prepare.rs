@@ -101,6 +101,10 @@ impl Preparer<'_, '_, '_> {
                 node.op = Op::builtin(Builtin::AsDouble);
                 None
             }
+            Op::Builtin(Builtin::IsVaried, _) if self.reached.contains(&node.args[0]) => {
+                (node.op, node.args) = (Op::Constant(true.into()), Values::new());
+                None
+            }
             &mut Op::Call(callee) => self.inline(callee, node, out),
             // Otherwise the gradient of a factor would be formed transposed.
             Op::Primitive(Primitive::Product(transposed)) => {

@@ -74,7 +74,9 @@ impl Backward<'_, '_, '_> {
         }
         let outputs: Vec<_> = names.iter().map(|name| format!("d_{name}")).collect();
         let (function, is_given) = self.pass.unit.rule(text, &key.1, &outputs);
+        // With its helpers inlined, all of a copy stands at the user's line.
         let function = self.pass.expanded(function);
+        let function = self.pass.flattened(function);
         let mut read = FxHashSet::default();
         function.body.for_each_use(&mut |value| _ = read.insert(value));
         let is_read = function.body.params.iter().map(|param| read.contains(param)).collect();

@@ -43,6 +43,12 @@ impl Forward {
         self.open.last_mut().expect("the walk is in a region")
     }
 
+    /// What the seeds have asked comes after the last node, which may define their arguments.
+    pub fn seeded(&mut self) {
+        let Open { passed, before, .. } = self.innermost();
+        passed.extend(before.drain(..).rev());
+    }
+
     pub fn begin(&mut self, node: &Node) {
         self.innermost().results = node.outs.clone();
     }

@@ -34,12 +34,12 @@ struct Schedule {
 }
 
 /// `numbers` are the values of the scalar inputs, as a hint.
-pub(super) fn plan(mut graph: Graph, tuning: Tuning, numbers: &[Option<f64>]) -> Plan {
+pub(super) fn plan(mut graph: Graph, tuning: Tuning, numbers: &[Option<f64>], most_side_bytes: usize) -> Plan {
     let mut passes = if tuning.fusion { nonzeros::passes(&mut graph, numbers) } else { Vec::new() };
     let is_free = |id| !passes.iter().any(|pass| pass.members.contains(&id));
     let roles = graph
         .iter()
-        .map(|(id, vertex)| role(&graph, vertex, tuning.fewest_cells > 0).filter(|_| is_free(id)))
+        .map(|(id, vertex)| role(&graph, vertex, tuning.fewest_cells > 0, most_side_bytes).filter(|_| is_free(id)))
         .collect();
     let order = graph.ids().filter(|&id| graph[id].task != Task::Input).collect();
     let mut schedule = Schedule { stages: vec![0; graph.vertices.len()], graph, roles, order, fuses: tuning.fusion };
@@ -74,8 +74,9 @@ pub(super) fn plan(mut graph: Graph, tuning: Tuning, numbers: &[Option<f64>]) ->
     Plan::new(steps, schedule.graph, tuning.reuse_buffers)
 }
 
-/// With `weighs_cost`, a product that is quicker on its own has no role.
-fn role(graph: &Graph, vertex: &Vertex, weighs_cost: bool) -> Option<Role> {
+/// With `weighs_cost`, a product that is quicker on its own has no role. Nor has one that needs more than
+/// `most_side_bytes` whole, since only a product on its own can then be cut another way.
+fn role(graph: &Graph, vertex: &Vertex, weighs_cost: bool, most_side_bytes: usize) -> Option<Role> {
     let Task::Primitive(primitive) = vertex.task else { return None };
     let kind = |position: usize| vertex.args.get(position).map_or(Kind::Scalar, |&arg| graph[arg].kind);
     if (0..3)
@@ -103,6 +104,7 @@ fn role(graph: &Graph, vertex: &Vertex, weighs_cost: bool) -> Option<Role> {
         Primitive::Product([transposed, right_transposed]) if kind(1).is_dense() && vertex.kind.is_dense() => {
             let is_vector = vertex.kind.shape()?.cols == 1;
             let side_cells = if transposed { vertex.kind.cells() } else { kind(1).cells() };
+            (side_cells <= most_side_bytes / size_of::<f64>()).then_some(())?;
             let is_symmetric = vertex.args[0] == vertex.args[1] && left.cols > 16;
             // A sparse row picks a few rows of the factor, however large that is.
             let picks_rows = kind(0).is_sparse() && !transposed && !right_transposed;

@@ -180,7 +180,7 @@ impl Group {
 
     /// The plan for these inputs. Without a safeguard it assumes nothing of their cells, and is never abandoned.
     pub fn plan(&self, inputs: &[Value], safeguard: Option<Safeguard>, pool: &Pool) -> (Arc<Plan>, Freshness) {
-        let (plan, freshness) = self.cached_plan(inputs, safeguard);
+        let (plan, freshness) = self.cached_plan(inputs, safeguard, pool.budget());
         (self.ordered(plan, |peak| pool.can_spare(peak)), freshness)
     }
 
@@ -191,7 +191,7 @@ impl Group {
         is_wanted.then(|| plan.leaner(reuse_buffers)).flatten().unwrap_or(plan)
     }
 
-    fn cached_plan(&self, inputs: &[Value], safeguard: Option<Safeguard>) -> (Arc<Plan>, Freshness) {
+    fn cached_plan(&self, inputs: &[Value], safeguard: Option<Safeguard>, budget: usize) -> (Arc<Plan>, Freshness) {
         let written = || (self.written.clone(), Freshness::Known);
         if self.is_surely_small(inputs) {
             return written();
@@ -204,7 +204,7 @@ impl Group {
             return (plan.clone(), Freshness::Known);
         }
         let numbers: Vec<_> = inputs.iter().map(Value::number).collect();
-        let fresh = self.make_plan(&key.0, &key.1, &numbers, safeguard).map(Arc::new);
+        let fresh = self.make_plan(&key.0, &key.1, &numbers, safeguard, Some(budget)).map(Arc::new);
         let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
         let freshness = match fresh {
             None => Freshness::Known,
@@ -232,6 +232,7 @@ impl Group {
             &self.codes(|input| inputs[input].constant.as_ref()),
             &numbers,
             Some(Safeguard::Cheapest),
+            budget,
         );
         let with_inputs = |peak| {
             kinds.iter().filter_map(|kind| kind.outline()).map(|own| own.bytes()).fold(peak, usize::saturating_add)
@@ -247,6 +248,7 @@ impl Group {
         codes: &Codes,
         numbers: &[Option<f64>],
         safeguard: Option<Safeguard>,
+        budget: Option<usize>,
     ) -> Option<Plan> {
         let mut graph = Graph::of(inputs, codes, &self.members, &self.outputs)
             .filter(|graph| graph.most_cells() >= self.tuning.fewest_cells)?;
@@ -262,7 +264,7 @@ impl Group {
                 graph = updates::rewrite(&sampling::rewrite(&graph));
             }
         }
-        Some(fusion::plan(graph, self.tuning, numbers))
+        Some(fusion::plan(graph, self.tuning, numbers, budget.map_or(usize::MAX, |budget| Share::AT_EASE.of(budget))))
     }
 }
 

@@ -151,8 +151,16 @@ fn the_reference_page_is_current() {
 
 #[test]
 fn the_readme_example_prints_what_the_readme_shows() {
+    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap().replace('\r', "");
+    let blocks: Vec<_> = readme.split("```").skip(1).step_by(2).collect();
+    let ended = run_in(&repository(), &["-s", blocks[0].strip_prefix("r\n").unwrap()]);
+    assert_eq!(format!("console\n$ ferrodml robust.dml\n{}\n", ended.printed()), blocks[1]);
+}
+
+#[test]
+fn the_diabetes_example_prints_what_its_page_shows() {
     let ended = run_in(&repository(), &["examples/diabetes.dml"]);
-    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
+    let readme = std::fs::read_to_string(repository().join("examples/README.md")).unwrap();
     assert!(ended.printed().contains("R2") && readme.contains(ended.printed()), "{}", ended.stdout);
 }
 

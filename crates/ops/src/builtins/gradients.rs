@@ -33,6 +33,14 @@ pub const BUILTINS: &[Declaration] = &[Declaration {
 }];
 
 pub const INTERNAL: &[Declaration] = &[
+    // `grad` makes it true where x may depend on a variable. It guards shortcuts that keep a value but lose its slope.
+    Declaration {
+        id: Builtin::IsVaried,
+        signature: Signature::new("is_varied", &[Param::required("x")], "").taking_handles(|_| true).constant(),
+        effects: Effects::pure,
+        facts: |_| one(Facts::of_type(Type::BOOL)),
+        run: |_| Ok(one(Value::Bool(false))),
+    },
     // What a list lacks, and each item of a number, is 0.
     Declaration {
         id: Builtin::Item,

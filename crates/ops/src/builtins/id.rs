@@ -25,7 +25,7 @@ pub enum Builtin {
     Solve, Inv, Det, Cholesky, Lu, Qr, Eigen, Svd, SqrtMatrixJava,
     List, AsList, Remove, ListElement, WithListElement,
     Which, Selection, Mask, Gather, Scatter,
-    StopGradient, Item, WithItem, ItemPosition, AddGradients, GradientLike, ValueAndGradient,
+    StopGradient, IsVaried, Item, WithItem, ItemPosition, AddGradients, GradientLike, ValueAndGradient,
     Substr, Nchar, Toupper, Tolower, Trimws, Paste, Grepl, Gsub,
     Matrix, Seq, Diag, LowerTri, UpperTri,
     NearestNeighbors, NeighborsWithin,

@@ -134,6 +134,7 @@ pub const BUILTINS: &[Declaration] = &[
                 &[2],
                 "if (max(abs(A - t(A))) > 1e-8 * max(abs(A))) refuse_derivative('`eigen` of an unsymmetric matrix')
                  turns = t(vectors) %*% d_vectors
+                 refuse_ties('eigenvalues', values, turns)
                  d_A = vectors %*% (diag(d_values) + term(turns - t(turns), inverse_gaps(values) / 2)) %*% t(vectors)",
             )
         }),
@@ -157,6 +158,7 @@ pub const BUILTINS: &[Declaration] = &[
         .deriving(|_| {
             rule(
                 "s = diag(D); gaps = inverse_gaps(s ^ 2); left = t(U) %*% d_U; right = t(V) %*% d_V
+                 refuse_ties('singular values', s, abs(left) + abs(right))
                  inner = diag(diag(d_D)) + term(left - t(left), gaps) * t(s) + s * term(right - t(right), gaps)
                  d_A = (U %*% inner + term(d_U - U %*% left, 1 / t(s))) %*% t(V)
                  + U %*% t(term(d_V - V %*% right, 1 / t(s)))",

@@ -80,7 +80,10 @@ impl Block<'_> {
     fn apply(&self, step: &StageStep, mut args: Vec<Item>) -> Result<Vec<Item>> {
         let (pool, rows) = (self.pool, self.rows.clone());
         let matrix = match &step.op {
-            Op::Take => return Ok(self.stream(0).next().expect("the input has a parcel")?.items),
+            Op::Take => {
+                let mut parcels = (0..self.streams.len()).flat_map(|position| self.stream(position));
+                return Ok(parcels.next().expect("an input has a parcel")?.items);
+            }
             Op::Constant(bytes) => return Ok(Parcel::decode(pool, bytes)?.items),
             Op::Map(map) => {
                 let mut values: Vec<_> = args.into_iter().map(Item::into_value).collect();

@@ -12,6 +12,7 @@ use ferrodml_ops::split::{FrameSurvey, unless_about_arguments};
 use ferrodml_ops::{Builtin, Home, Remote, Value};
 
 use super::Dispatch;
+use super::rearranging::one_below_another;
 use crate::frame::ResidentFrame;
 use crate::graph::{Hold, Node, Output, Stream};
 use crate::layout::{Layout, overlap};
@@ -89,6 +90,21 @@ impl Dispatch<'_> {
         let share = (rows.len() * cols.len()) as f64 / frame.shape().cells() as f64;
         let bytes = (frame.bytes() as f64 * share) as usize;
         self.publish_frame(Self::window(&frame, rows.start, cols, &layout.into()), head, bytes).map(Some)
+    }
+
+    /// The blocks of each frame stay as they are.
+    pub(super) fn stack_frames(&self, frames: &[Value]) -> Result<Value> {
+        let blocks = |frame: &Value| {
+            let rows = frame.shape().map(|shape| shape.rows).filter(|&rows| rows > 0)?;
+            let own = ResidentFrame::of_remote(frame).map(|own| own.node.layout.clone());
+            let most_bytes = self.session.block_bytes().min(Share::IN_FLIGHT.of(self.session.budget));
+            let layout = own.unwrap_or_else(|| self.session.layout_within(rows, frame.bytes(), most_bytes));
+            Some(self.frame_in(frame, &layout).map(|output| output.node))
+        };
+        let (layout, streams) = one_below_another(frames.iter().filter_map(blocks).collect::<Result<_>>()?);
+        let node = Node::new(&layout.into(), Op::Take, Vec::new(), streams);
+        let head = frames[0].head().expect("it is a frame").head();
+        self.publish_frame(node, head, frames.iter().map(Value::bytes).sum())
     }
 
     fn frame_in(&self, value: &Value, layout: &Arc<Layout>) -> Result<Output> {

@@ -17,7 +17,10 @@ use crate::program::{Op, Route};
 impl Dispatch<'_> {
     /// Unless it gives nothing, it takes the arguments, since a job caches only what a variable still holds.
     pub(super) fn map_node(&self, map: &Map, args: &mut [Value]) -> Result<Option<Arc<Node>>> {
-        let is_plain = |arg: &Value| arg.type_of().is(Type::MATRIX | Type::SCALAR | Type::UNSET);
+        let is_plain = |arg: &Value| match arg {
+            Value::List(list) => list.items.iter().all(|item| item.type_of().is(Type::SCALAR)),
+            _ => arg.type_of().is(Type::MATRIX | Type::SCALAR | Type::UNSET),
+        };
         let cut = |wanted| args.iter().zip(&map.cuts).filter(move |(_, cut)| **cut == wanted).map(|(arg, _)| arg);
         if !args.iter().all(is_plain)
             || map.cuts.contains(&Cut::Columns)

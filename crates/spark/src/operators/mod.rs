@@ -42,7 +42,8 @@ impl Parts for Dispatch<'_> {
             Move::Stack => Some(self.stack(args)?),
             Move::Reshape(shape) => self.reshape(&args[0], shape)?,
             Move::FramePart(rows, cols) => return self.frame_part(&args[0], rows, cols),
-            Move::StackFrames | Move::SortFrame(..) => None,
+            Move::StackFrames => return self.stack_frames(args).map(Some),
+            Move::SortFrame(..) => None,
             Move::Reverse => Some(self.reverse(self.blocks(&args[0])?)),
             Move::Sort(buckets) => return self.sort(self.blocks(&args[0])?, buckets).map(Some),
         };

@@ -81,14 +81,7 @@ impl Dispatch<'_> {
     pub(super) fn stack(&self, values: &[Value]) -> Result<Blocks> {
         let values: Vec<_> = values.iter().filter(|value| value.shape().is_some_and(|shape| shape.rows > 0)).collect();
         let parts = values.iter().map(|value| self.blocks(value)).collect::<Result<Vec<_>>>()?;
-        let layout = Layout::of_heights(parts.iter().flat_map(|part| part.layout.blocks()).map(|rows| rows.len()));
-        let (mut streams, mut first) = (Vec::new(), 0);
-        for part in &parts {
-            let own = first..first + part.layout.count();
-            let range = |index| if own.contains(&index) { index - own.start..index - own.start + 1 } else { 0..0 };
-            streams.push(Stream::Blocks(part.output.node.clone(), (0..layout.count()).map(range).collect()));
-            first = own.end;
-        }
+        let (layout, streams) = one_below_another(parts.iter().map(|part| part.output.node.clone()).collect());
         let (items, cols) = (parts.iter().map(|part| part.output.item).collect(), parts[0].cols);
         let node = Node::new(&layout.into(), Op::Window { items, skipped: 0, cols: 0..cols }, Vec::new(), streams);
         Ok(self.balanced(Blocks::of(node, cols, Some(values.into_iter().map(stored_cells).sum()))))
@@ -143,4 +136,17 @@ impl Dispatch<'_> {
 
 fn stored_cells(matrix: &Value) -> usize {
     matrix.sparse_nonzeros().or(matrix.shape().map(Shape::cells)).unwrap_or(0)
+}
+
+/// The layout of the blocks of all these nodes, and a stream for each node, which is empty but for its own blocks.
+pub(super) fn one_below_another(nodes: Vec<Arc<Node>>) -> (Layout, Vec<Stream>) {
+    let layout = Layout::of_heights(nodes.iter().flat_map(|node| node.layout.blocks()).map(|rows| rows.len()));
+    let (mut streams, mut first) = (Vec::new(), 0);
+    for node in nodes {
+        let own = first..first + node.layout.count();
+        let range = |index| if own.contains(&index) { index - own.start..index - own.start + 1 } else { 0..0 };
+        streams.push(Stream::Blocks(node, (0..layout.count()).map(range).collect()));
+        first = own.end;
+    }
+    (layout, streams)
 }

@@ -11,13 +11,14 @@ use crate::optimize::simplify::Simplifier;
 pub(super) const RULES: &[(&str, Rule)] =
     &[("passed-on", passed_on), ("known-repetition", known_repetition), ("ordinary-factor", ordinary_factor)];
 
-/// Every `grad` has been replaced by now, so `stopGradient` has done its work.
+/// Every `grad` has been replaced by now, so `stopGradient` and `is_varied` have done their work.
 fn passed_on(walk: &mut Simplifier, op: &Op, args: &[ValueId]) -> Option<ValueId> {
     let is_idle = match op {
         Op::Primitive(Primitive::Unbroadcast) if args[1] == args[2] => true,
         Op::Primitive(primitive @ (Primitive::Broadcast | Primitive::Unbroadcast)) => {
             primitive.spreads_nothing(&walk.editor.facts.all(args))
         }
+        Op::Builtin(Builtin::IsVaried, _) => return Some(walk.build(Op::Constant(false.into()), &[])),
         _ => op.is_builtin(Builtin::StopGradient),
     };
     is_idle.then_some(args[0])

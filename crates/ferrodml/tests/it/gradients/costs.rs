@@ -53,3 +53,14 @@ fn gathers_and_masks_keep_a_sparse_matrix_sparse() {
         print(sum(X[rows, rows]) + ' ' + sum(dX))";
     assert_eq!(printed_within(40, script), "1.25005E9 2.500100002E9\n");
 }
+
+#[test]
+fn masks_sorts_and_gathers_of_more_than_the_budget_have_gradients() {
+    let script = "X = rand(rows=30000, cols=20, seed=1); w = matrix(1, 1, 20); X[7, 3] = NaN
+        f = function(matrix[double] H, matrix[double] keep) return (double s) { s = sum(H[keep > 0, ] ^ 2) }
+        [value, d] = grad(f(X * w, X[, 3] > 0.2), w); print(toString(d[, 1:4]))
+        [value, d] = grad(sum(order(X * w, by=2) * X), w); print(toString(d[, 1:4]))
+        places = order(X, by=1, index.return=TRUE); print(toString(colSums(X[places, 1:20] * X)))";
+    let tight = crate::command::run_script(script, &["--memory", "4M"]);
+    assert_eq!(tight.printed(), crate::command::run_script(script, &[]).printed());
+}

@@ -25,6 +25,7 @@ const PRELUDE: &str = "S = t(A) %*% A + diag(t(r)); Q = t(A) %*% B + diag(t(r));
 /// Each assigns `Y`, or is an expression for it. One that starts with `!` has no second derivative.
 const CASES: &[&str] = &[
     "ifelse(A > B, A * v, sqrt(B)) + ifelse(A > 0.5, s, r * B) + ifelse(s > 0, s * s, 1)",
+    "if (s > 0) { P = exp(A); C = P }; Y = P * C",
     "r / A + v - B + as.matrix(s) * A",
     "sum(A) * mean(B ^ 2) + var(A) * sd(B) + prod(v) + max(A) * min(B) + r",
     "cbind(rowSums(A), rowMeans(B), rowVars(A), rowSds(B), rowProds(A), rowMaxs(A), rowMins(B)) ^ 2",

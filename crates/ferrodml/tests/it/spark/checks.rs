@@ -40,7 +40,10 @@ pub fn sorting_trees_and_frames(cluster: &Cluster) {
 pub fn tables(cluster: &Cluster) {
     agrees(cluster, &format!("n = 200; {}", scripts::TABLES));
     let collected = cluster.statistic("collected for");
-    assert!(["`merge`", "`groupBy`", "`parseTime`", "`<`"].iter().all(|name| !collected.contains(name)), "{collected}");
+    assert!(
+        ["`merge`", "`rbind`", "`groupBy`", "`parseTime`", "`<`"].iter().all(|name| !collected.contains(name)),
+        "{collected}"
+    );
 }
 
 /// The table has so many rows.

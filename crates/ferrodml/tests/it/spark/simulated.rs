@@ -64,6 +64,28 @@ fn a_table_with_text_goes_from_its_file_to_stored_predictions() {
 }
 
 #[test]
+fn convolutions_and_their_gradients_stay_on_the_cluster() {
+    let (cluster, shapes) = (tiny(), "input_shape=[40, 1, 4, 5], stride=[1, 1], padding=[1, 1]");
+    let script = format!(
+        "X = rand(rows=40, cols=20, seed=1); F = matrix(seq(1, 9), 1, 9)
+         loss = function(matrix[double] X, matrix[double] F) return (double s) {{
+           s = sum(rowcumsum(max_pool(conv2d(X, F, filter_shape=[1, 1, 3, 3], {shapes}), pool_size=[2, 2], {shapes})))
+         }}
+         [value, d] = grad(loss(X, F), F); print(value); print(toString(d))"
+    );
+    checks::agrees(&cluster, &script);
+    assert_eq!(cluster.statistic("collected for"), "");
+}
+
+#[test]
+fn what_only_the_disk_can_split_comes_there_block_by_block() {
+    let cluster = hybrid(2_000_000);
+    let script = "F = as.frame(rand(rows=60000, cols=6, seed=1)); print(toString(head(orderFrame(F, 2), 3)))";
+    checks::agrees(&cluster, script);
+    assert_eq!(cluster.statistic("collected for"), "`orderFrame`");
+}
+
+#[test]
 fn line_ends_in_quoted_cells_are_read_right() {
     let (folder, cluster) = (tempfile::tempdir().unwrap(), tiny());
     let path = folder.path().join("notes.csv");

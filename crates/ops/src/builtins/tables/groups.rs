@@ -135,10 +135,10 @@ pub(super) fn in_parts(call: &Call, parts: &dyn Parts, frame: &Value, grouping: 
     };
     let narrow = || parts.rearrange(Move::FramePart(0..rows_of(frame), used.clone()), std::slice::from_ref(frame));
     let Some(frame) = parts.shows_rows().then(narrow).transpose()?.flatten() else { return Ok(None) };
-    let tally = if grouping.is_mergeable() {
-        let Some(tallies) = parts.map_frame(Builtin::Groups, &encoded(frame, &grouping, true), &[0])? else {
-            return Ok(None);
-        };
+    // Where parts decline, as they do to let the whole name an error, these columns may fit and all may not.
+    let tally = if grouping.is_mergeable()
+        && let Some(tallies) = parts.map_frame(Builtin::Groups, &encoded(frame.clone(), &grouping, true), &[0])?
+    {
         merged(call, &grouping, tallies)?
     } else {
         grouping.tally(call.pool, &*fetched(call, frame)?)?

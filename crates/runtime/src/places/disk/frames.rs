@@ -10,7 +10,7 @@ use ferrodml_frames::transform::Findings;
 use ferrodml_kernels::{Claim, Share};
 use ferrodml_ops::builtins::parse_spec;
 use ferrodml_ops::split::FrameSurvey;
-use ferrodml_ops::{Builtin, Home, Opener, Sandbox, Value};
+use ferrodml_ops::{Builtin, Opener, Sandbox, Value};
 
 use super::stream::{Collector, Source, Stream};
 
@@ -43,7 +43,8 @@ pub(super) fn on_disk(stream: &Stream, frame: &Value) -> Result<Arc<DiskFrame>> 
     let store = stream.request.store();
     if let Value::Held(held) = frame {
         store.evict(held)?;
-        if let Home::DiskFrame(on_disk) = held.nearest() {
+        held.copy_from_cluster(stream.pool, store.scratch())?;
+        if let Some(on_disk) = held.frame_on_disk() {
             return Ok(on_disk);
         }
     }

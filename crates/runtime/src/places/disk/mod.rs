@@ -5,6 +5,7 @@ mod frames;
 mod layout;
 mod making;
 mod maps;
+mod products;
 mod shuffle;
 mod stream;
 
@@ -55,7 +56,7 @@ impl Parts for Stream<'_> {
     }
 
     fn map(&self, map: &Map, args: &mut [Value]) -> Result<Option<Results>> {
-        self.unless_about_arguments(maps::run(self, map, map.rows, args), args)
+        self.unless_about_arguments(products::run(self, map, args), args)
     }
 
     fn map_frame(&self, builtin: Builtin, args: &[Value], cut: &[usize]) -> Result<Option<Value>> {

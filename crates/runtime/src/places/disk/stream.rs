@@ -134,6 +134,7 @@ impl<'a> Stream<'a> {
             let is_worth_fetching = !self.is_forced && value.bytes() <= self.allowance;
             if value.bytes() > room || !(is_worth_fetching || held.here().is_some()) {
                 self.request.store().evict(held)?;
+                held.copy_from_cluster(self.pool, self.request.store().scratch())?;
                 if held.compressed().is_some_and(|own| own.bytes() > room) {
                     self.request.store().evict_nearest(held)?;
                 }
