@@ -170,8 +170,14 @@ impl fmt::Display for Work<'_> {
         match self {
             Self::Primitive(primitive) => write!(f, "`{primitive}`"),
             Self::Block(_) => f.write_str("a fused pass"),
-            Self::Index { .. } => f.write_str("indexing"),
-            Self::Assign(_) => f.write_str("assigning to a part"),
+            Self::Index { .. }
+            | Self::Builtin {
+                builtin: Builtin::Gather | Builtin::Mask | Builtin::Selection | Builtin::ListElement,
+                ..
+            } => f.write_str("indexing"),
+            Self::Assign(_) | Self::Builtin { builtin: Builtin::Scatter | Builtin::WithListElement, .. } => {
+                f.write_str("assigning to a part")
+            }
             Self::Builtin { builtin, .. } => write!(f, "`{}`", builtin.signature.name),
             Self::Make(Maker::Random(_)) => f.write_str("`rand`"),
             Self::Make(Maker::Filled(..)) => f.write_str("`matrix`"),

@@ -129,12 +129,12 @@ impl Differentiator<'_, '_> {
         (Editor::new(function, facts), body)
     }
 
+    /// Inlines the calls of a rule. Its declared types leave out that an argument may be unset, so no branch is dropped.
     fn flattened(&mut self, mut function: Function) -> Function {
         let body = std::mem::take(&mut function.body);
         let params = body.params.clone();
-        let (mut editor, body) = self.prepared(function, body, Some(&params));
-        editor.function.body = body;
-        editor.function
+        function.body = prepare::run(self, &mut function, &Table::default(), body, Some(&params));
+        function
     }
 
     fn expand_innermost(&mut self, editor: &mut Editor, region: &mut Region, replaced: &mut Renaming) {

@@ -48,7 +48,8 @@ fn what_cannot_spill_is_refused_at_the_budget() {
 
 #[test]
 fn a_group_from_disk_names_the_cell_that_is_no_number() {
-    let script = "F = as.frame(rand(rows=80000, cols=8, seed=1)); F$k = 1; F$x = '2'; F[70001, 10] = 'x9'
+    let script = "F = as.frame(rand(rows=80000, cols=8, seed=1)); F$k = 1
+        F$x = gsub('^70001.*', 'x9', as.frame(seq(1, 80000)))
         print(toString(groupBy(F, 'k', total=list('sum', 'x'))))";
     run_script(script, &["--memory", "4M"]).assert_says(1, &["row 70001", "x9"]);
 }

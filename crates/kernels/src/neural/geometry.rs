@@ -112,7 +112,7 @@ impl Geometry {
         Shape::new(self.images, channels.saturating_mul(self.output_plane()))
     }
 
-    pub(super) fn check_input(&self, found: Shape) -> Result<()> {
+    pub fn check_input(&self, found: Shape) -> Result<()> {
         self.check_batch("the images", found, [self.channels, self.height.input, self.width.input])
     }
 

@@ -100,7 +100,8 @@ pub const BUILTINS: &[Declaration] = &[
     Declaration {
         id: Builtin::Rowcumsum,
         signature: Signature::new("rowcumsum", MATRIX, "The running sum along each row, compensated for rounding.").splitting(|call| Map::of_call(call, |position| position == 0))
-        .deriving(|_| rule("back = ncol(X) + 1 - seq(1, ncol(X), 1); sums = rowcumsum(d_result[, back]); d_X = sums[, back]")),
+        .deriving(|_| rule("d_X = d_result
+            if (ncol(X) > 1) { back = seq(ncol(X), 1); sums = rowcumsum(d_result[, back]); d_X = sums[, back] }")),
         effects: Effects::pure,
         facts: same_shape,
         run: |call| Ok(one(cumulative::sums_along_rows(call.pool, call.matrix(0)?)?)),

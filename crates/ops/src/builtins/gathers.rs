@@ -10,7 +10,7 @@ use ferrodml_kernels::{Dense, Matrix, Pool, Shape, Sparse, as_index, index, resh
 
 use crate::derivative::{Derivative, spread_rule};
 use crate::indexing::{self, Axis, Selection};
-use crate::split::{Kernel, Map, Parts, Split, Yield};
+use crate::split::{Kernel, Map, Move, Parts, Split, Yield, shape_of};
 use crate::{
     Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one,
 };
@@ -67,7 +67,8 @@ pub const INTERNAL: &[Declaration] = &[
     // Of anything but a matrix.
     Declaration {
         id: Builtin::Gather,
-        signature: Signature::new("gather", &[Param::required("F"), Param::required("positions"), OF_ROWS], ""),
+        signature: Signature::new("gather", &[Param::required("F"), Param::required("positions"), OF_ROWS], "")
+            .splitting(|call| Ok(Split::survey_of_frame(call, gather_in_parts))),
         effects: Effects::pure,
         facts: |_| one(Facts::of_type(Type::FRAME)),
         run: |call| {
@@ -164,6 +165,43 @@ fn columns_of(pool: &Pool, frame: &Frame, cols: Selection) -> Result<Vec<usize>>
         return frame_access::resolve_columns(frame, cols);
     }
     Ok(numbers(pool, cols, frame.cols(), Axis::Cols)?.into_iter().map(|col| col as usize).collect())
+}
+
+/// A filter picks the rows. Unless the positions ascend, those that it keeps must fit in memory.
+fn gather_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let (pool, frame, positions) = (call.pool, &call.args[0], call.host.fetch(call.args[1].clone())?);
+    let (shape, axis) = (shape_of(frame), axis(call, 2)?);
+    let count = if axis == Axis::Rows { shape.rows } else { shape.cols };
+    let wanted = numbers(pool, Selection::One(&positions), count, axis)?;
+    if !parts.shows_rows() {
+        return Ok(None);
+    }
+    if wanted.is_empty() {
+        let none = if axis == Axis::Rows {
+            frame.head().expect("it is a frame").head()
+        } else {
+            Frame::new(shape.rows, Vec::new())?
+        };
+        return Ok(Some(one(none)));
+    }
+    if axis == Axis::Cols {
+        let cols = wanted.into_iter().map(|col| col as usize).collect();
+        return Ok(parts.rearrange(Move::FramePart(0..shape.rows, cols), &call.args[..1])?.map(one));
+    }
+    let mask = Dense::written(pool, Shape::new(count, 1), |marks| {
+        marks.fill(0.0);
+        wanted.iter().for_each(|&row| marks[row as usize] = 1.0);
+    })?;
+    let args = [frame.clone(), "rows".into(), mask.into(), false.into()];
+    let Some(kept) = parts.map_frame(Builtin::RemoveEmpty, &args, &[0, 2])? else { return Ok(None) };
+    if wanted.is_sorted_by(|above, below| above < below) {
+        return Ok(Some(one(kept)));
+    }
+    let mut distinct = wanted.clone();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let places: Vec<_> = wanted.iter().map(|row| distinct.partition_point(|own| own < row) as u32).collect();
+    select::rows_at(&call.host.fetch(kept)?.head().expect("it is a frame"), &places).map(one).map(Some)
 }
 
 fn side(ends: &[Value]) -> Selection<'_> {

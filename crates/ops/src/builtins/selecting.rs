@@ -11,9 +11,10 @@ use super::reshaping::rearranged;
 use super::sorting;
 use crate::derivative::{rule, rule_but_for, spread_rule};
 use crate::indexing::Axis;
-use crate::split::{Kernel, Map, Move, Parts, Split, Yield};
+use crate::split::{Kernel, Map, Move, Parts, Split, Yield, shape_of};
 use crate::{
-    Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one,
+    Builtin, Call, Declaration, Effects, Facts, Outline, Param, Results, Signature, Size, Type, Value, frame_access,
+    one,
 };
 
 pub const BUILTINS: &[Declaration] = &[
@@ -64,7 +65,7 @@ pub const BUILTINS: &[Declaration] = &[
         signature: Signature::new(
             "orderFrame",
             &[Param::required("target"), Param::int("by", 1), Param::flag("decreasing", false)],
-            "The rows of a frame sorted by the column `by`: numbers by size, and text as `<` compares it. In both \
+            "The rows of a frame sorted by the column `by`, a number or a name: numbers by size, and text as `<` compares it. In both \
              directions ties keep their order, and missing cells come last.",
         )
         .named_after(3)
@@ -205,7 +206,35 @@ fn filter_frame(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
     })
 }
 
+/// The columns that `select` marks.
+fn columns_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
+    let (target, marks) = (&call.args[0], call.fetched(2)?);
+    let cols: Vec<_> = (0..marks.cells().len()).filter(|&col| marks.cells()[col] != 0.0).collect();
+    let shape = Shape::new(shape_of(target).rows, cols.len());
+    let leaves_a_line = cols.is_empty() && call.flag(3)?;
+    let whole = match target.outline() {
+        _ if !parts.shows_rows() => return Ok(None),
+        Some(_) if cols.is_empty() => {
+            return Matrix::zeros(call.pool, Shape::new(shape.rows, leaves_a_line.into())).map(one).map(Some);
+        }
+        Some(whole) => whole,
+        None if leaves_a_line => return Ok(None),
+        None if cols.is_empty() => return ferrodml_frames::Frame::new(shape.rows, Vec::new()).map(one).map(Some),
+        None => return Ok(parts.rearrange(Move::FramePart(0..shape.rows, cols), &call.args[..1])?.map(one)),
+    };
+    let nonzeros = whole.nonzeros.map(|count| count.div_ceil(whole.shape.cols) * shape.cols);
+    let (kernel, mut args) = (Kernel::Builtin { builtin: call.builtin, wanted: 1 }, call.args.to_vec());
+    let map = Map::new(kernel, &args, |position| position == 0, vec![Yield::Rows(Outline::new(shape, nonzeros))]);
+    map.map_or(Ok(None), |map| parts.map(&map, &mut args))
+}
+
 fn split_remove_empty(call: &Call) -> Result<Option<Split>> {
+    if let (Some(shape), Some(marks), Axis::Cols) =
+        (call.args[0].shape(), call.args[2].matrix_shape(), call.choice(1, MARGINS)?)
+    {
+        let fits = shape.cells() > 0 && marks.cells() == shape.cols && marks.rows.min(marks.cols) == 1;
+        return Ok(fits.then_some(Split::Survey { builtin: call.builtin, steps: columns_in_parts, result_bytes: 0 }));
+    }
     if let (Some(shape), Axis::Rows) = (call.args[0].head().and(call.args[0].shape()), call.choice(1, MARGINS)?) {
         let fits = !call.is_given(2) || call.args[2].matrix_shape() == Some(Shape::new(shape.rows, 1));
         return Ok(Split::survey_of_frame(call, filter_frame).filter(|_| fits));
@@ -235,6 +264,9 @@ fn remove_empty(call: &mut Call) -> Result<Results> {
 
 /// The column from 0 by which `orderFrame` sorts a frame of this shape.
 fn frame_key(call: &Call, shape: Shape) -> Result<usize> {
+    if let (Some(head), name @ Value::String(_)) = (call.args[0].head(), &call.args[1]) {
+        return Ok(frame_access::resolve_columns(&head, crate::indexing::Selection::One(name))?[0]);
+    }
     let by = call.size(1)?;
     if !(1..=shape.cols).contains(&by) {
         bail!(Index, "cannot sort a {shape} frame by column {by}");

@@ -353,7 +353,9 @@ fn stray_character(span: Span, rest: &str) -> Box<Problem> {
 fn straightened(mut problem: Box<Problem>, rest: &str, closers: &[char]) -> Box<Problem> {
     let opened = problem.span.range().len();
     let line = rest[opened..].lines().next().unwrap_or_default();
-    let (Some((length, closer)), Some(straight)) = (line.match_indices(closers).next(), closers.last()) else {
+    let is_apostrophe = |&(at, closer): &(usize, &str)| line[at + closer.len()..].starts_with(char::is_alphanumeric);
+    let end = line.match_indices(closers).find(|found| !is_apostrophe(found));
+    let (Some((length, closer)), Some(straight)) = (end, closers.last()) else {
         return problem;
     };
     problem.span.end += (length + closer.len()) as u32;

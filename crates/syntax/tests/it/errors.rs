@@ -66,6 +66,7 @@ fn habits_from_python_and_c() {
 fn broken_tokens() {
     check(&[
         ("print(“hi”)", "“hi”", "straight quotes"),
+        ("print(‘it’s’)", "‘it’s’", "straight quotes"),
         ("print(‘hi)", "‘", "straight quotes"),
         ("x =\u{a0}1", "\u{a0}", "U+00A0"),
         ("_a = 1", "_", "ASCII letter"),

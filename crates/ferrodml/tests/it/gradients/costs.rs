@@ -60,7 +60,10 @@ fn masks_sorts_and_gathers_of_more_than_the_budget_have_gradients() {
         f = function(matrix[double] H, matrix[double] keep) return (double s) { s = sum(H[keep > 0, ] ^ 2) }
         [value, d] = grad(f(X * w, X[, 3] > 0.2), w); print(toString(d[, 1:4]))
         [value, d] = grad(sum(order(X * w, by=2) * X), w); print(toString(d[, 1:4]))
-        places = order(X, by=1, index.return=TRUE); print(toString(colSums(X[places, 1:20] * X)))";
+        places = order(X, by=1, index.return=TRUE); print(toString(colSums(X[places, 1:20] * X)))
+        [value, d] = grad(f(X * w, seq(1, 30000) < 15000), w); print(toString(d[, 1:4]))
+        S = rand(rows=30000, cols=300, sparsity=0.05, seed=2); print('%.3f', sum(S[places, ] * seq(1, 30000)))
+        print('%.3f', sum(S[places[1:900, ], ] * seq(1, 900)))";
     let tight = crate::command::run_script(script, &["--memory", "4M"]);
     assert_eq!(tight.printed(), crate::command::run_script(script, &[]).printed());
 }

@@ -170,6 +170,9 @@ pub const TABLES: &str = r#"X = rand(rows=n, cols=3, seed=1); X[, 3] = ifelse(X[
     G = groupBy(J, list("date", "k"), n=list("count"), s=list("sum", "x"), m=list("mean", "v"), d=list("sd", "x"),
       low=list("min", "x"), top=list("max", "day"), f=list("first", "x"))
     print(weigh(G[, 2:9])); print(weigh(groupBy(F, "k", m=list("median", "x"))))
+    print(sum(grepl("-1", F$date) * seq(1, n))); print(weigh(F[rbind(seq(n, 1, -7), seq(3, 9)), seq(3, 1)]))
+    print(weigh(F[seq(2, n, 2), seq(1, 6) < 3])); print(sum(X[, seq(1, 3) < 3] * seq(1, n)))
+    print(nrow(F[which(F$one > 1), ]) + " " + ncol(F[, seq(1, 6) > 6]) + " " + nrow(X[, seq(1, 3) > 3]))
     print(toString(head(F, 3))); print(toString(summary(F[, list("k", "date")])))"#;
 
 /// Factors of `n` rows, of columns that are nearly or wholly dependent too. It prints how far each is off.

@@ -74,7 +74,8 @@ fn convolutions_and_their_gradients_stay_on_the_cluster() {
          [value, d] = grad(loss(X, F), F); print(value); print(toString(d))"
     );
     checks::agrees(&cluster, &script);
-    assert_eq!(cluster.statistic("collected for"), "");
+    // The positions by which the rule of `rowcumsum` turns the columns round.
+    assert_eq!(cluster.statistic("collected for"), "indexing");
 }
 
 #[test]

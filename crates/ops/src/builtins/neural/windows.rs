@@ -51,6 +51,10 @@ pub(super) fn split(call: &Call) -> Result<Option<Split>> {
             }
         }
     };
+    // A part would name its own rows in the error.
+    if cut[0] == 0 {
+        geometry.check_input(call.shape(0)?)?;
+    }
     let map = Map::new(Kernel::Images(call.builtin), call.args, |position| cut.contains(&position), vec![result]);
     Ok(map.filter(|map| map.rows == geometry.images).map(Split::Map))
 }

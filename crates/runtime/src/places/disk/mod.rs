@@ -60,7 +60,7 @@ impl Parts for Stream<'_> {
     }
 
     fn map_frame(&self, builtin: Builtin, args: &[Value], cut: &[usize]) -> Result<Option<Value>> {
-        if args[0].shape().is_none_or(|shape| shape.cells() == 0) {
+        if args[cut[0]].shape().is_none_or(|shape| shape.cells() == 0) {
             return Ok(None);
         }
         self.unless_about_arguments(frames::map(self, builtin, args, cut), args)

@@ -1,67 +1,136 @@
-//! A product of which neither the result nor the right factor fits in memory, such as a gather of most rows of a matrix.
+//! A product of which the right factor or the result does not fit in memory, such as a gather of most rows of a matrix.
 
 use std::ops::Range;
 
 use ferrodml_error::{ErrorKind, Result};
-use ferrodml_kernels::{Matrix, Shape, Share};
+use ferrodml_kernels::disk::DiskMatrix;
+use ferrodml_kernels::{Claim, Matrix, Shape, Share, Sparse};
 use ferrodml_ops::primitive::Primitive;
-use ferrodml_ops::split::{Kernel, Map, Yield};
-use ferrodml_ops::{Outline, Results, Value, one};
+use ferrodml_ops::split::{Cut, Kernel, Map, Yield};
+use ferrodml_ops::{Results, Value, one};
 
 use super::maps;
 use super::stream::{Collector, Stream};
 use crate::Work;
 
-/// As [`maps::run`]. A product that cannot be made in one pass takes one for each band of its result.
+/// As [`maps::run`]. A product that lacks memory so is cut along its sum instead, or else made in bands of its rows.
 pub(super) fn run(stream: &Stream, map: &Map, args: &[Value]) -> Result<Option<Results>> {
-    let in_one_pass = || maps::run(stream, map, map.rows, args);
-    let (
-        &Kernel::Primitive(Primitive::Product([is_turned, false])),
-        [own @ (Yield::Sum(result) | Yield::Rows(result))],
-    ) = (&map.kernel, &map.yields[..])
+    let (&Kernel::Primitive(Primitive::Product([is_turned, false])), &[Yield::Sum(result) | Yield::Rows(result)]) =
+        (&map.kernel, &map.yields[..])
     else {
-        return in_one_pass();
+        return maps::run(stream, map, map.rows, args);
     };
-    let rows = result.shape.rows;
+    let lacks_memory = |outcome: &Result<Option<Results>>| {
+        outcome.as_ref().map_or_else(|error| error.kind() == ErrorKind::Memory, Option::is_none)
+    };
+    let (rows, inner) = (result.shape.rows, args[1].shape().map_or(0, |shape| shape.rows));
     let height = stream.allowance / result.bytes().saturating_add(args[0].bytes()).div_ceil(rows.max(1)).max(1);
-    if !(1..rows).contains(&height) || result.bytes() <= stream.allowance {
-        return in_one_pass();
+    let has_bands = (1..rows).contains(&height) && result.bytes() > stream.allowance;
+    let may_sum = !has_bands || result.bytes() <= Share::RESIDENT.of(stream.pool.budget());
+
+    let is_by_rows = matches!(map.yields[0], Yield::Rows(_));
+    let mut outcome = if is_by_rows || may_sum { maps::run(stream, map, map.rows, args) } else { Ok(None) };
+    if lacks_memory(&outcome) && is_by_rows && result.bytes() <= stream.allowance && args[1].bytes() > stream.allowance
+    {
+        let (cuts, yields) = (vec![Cut::Columns, Cut::Rows], vec![Yield::Sum(result)]);
+        outcome = maps::run(stream, &Map { kernel: map.kernel.clone(), rows: inner, cuts, yields }, 0, args);
     }
-    let is_hopeless = matches!(own, Yield::Sum(_)) && result.bytes() > Share::RESIDENT.of(stream.pool.budget());
-    match if is_hopeless { Ok(None) } else { in_one_pass() } {
-        Ok(None) => {}
-        Err(error) if error.kind() == ErrorKind::Memory => {}
-        outcome => return outcome,
+    if !(lacks_memory(&outcome) && has_bands) {
+        return outcome;
     }
-    let mut collector = Collector::new(stream, rows);
-    for top in (0..rows).step_by(height) {
-        collector.push(band(stream, args, is_turned, top..rows.min(top + height), *result)?)?;
-    }
-    collector.finish().map(one).map(Some)
+    let bands: Vec<_> = (0..rows).step_by(height).map(|top| top..rows.min(top + height)).collect();
+    Banded { stream, left: &args[0], right: &args[1], is_turned, inner }.product(&bands).map(one).map(Some)
 }
 
-/// These rows of the product. A sparse left factor needs only some rows of the right one, so a mask takes linear time.
-fn band(stream: &Stream, args: &[Value], is_turned: bool, rows: Range<usize>, result: Outline) -> Result<Matrix> {
-    let (host, cols) = (stream.request.host(), result.shape.cols);
-    let part_of_left = |inner: Range<usize>| {
-        if is_turned { host.part(&args[0], inner, rows.clone()) } else { host.part(&args[0], rows.clone(), inner) }
-    };
-    let mut inner = 0..args[1].shape().map_or(0, |shape| shape.rows);
-    let mut left = part_of_left(inner.clone())?;
-    if left.sparse_nonzeros().is_some() {
-        let (cells, mut first, mut end) = (Kernel::matrix(&host.fetch(left)?)?.clone(), inner.end, 0);
-        for row in 0..cells.rows() {
-            cells.for_nonzeros_of_row(row, |col, _| {
-                let at = if is_turned { row } else { col };
-                (first, end) = (first.min(at), end.max(at + 1));
-            });
+struct Banded<'a> {
+    stream: &'a Stream<'a>,
+    left: &'a Value,
+    right: &'a Value,
+    /// Whether the left factor is transposed.
+    is_turned: bool,
+    /// The rows of the right factor.
+    inner: usize,
+}
+
+impl Banded<'_> {
+    /// Each band of a dense left factor takes a pass over the right one. Those of a sparse one are first dealt the rows
+    /// that they need, so a gather takes linear time.
+    fn product(&self, bands: &[Range<usize>]) -> Result<Value> {
+        let (mut needs, mut claim, mut count) = (Vec::new(), Claim::new(self.stream.pool), 0);
+        for band in bands.iter().filter(|_| self.left.sparse_nonzeros().is_some()) {
+            count += needs.push_mut(self.needs_of(&self.left_of(band)?)).len();
+            claim.cover(count * size_of::<u32>())?;
         }
-        if end == 0 {
-            return Matrix::zeros(stream.pool, Shape::new(rows.len(), cols));
+        let mut shares = needs.iter().zip(self.dealt(&needs)?);
+        let mut collector = Collector::new(self.stream, bands.last().map_or(0, |band| band.end));
+        for band in bands {
+            let (mut left, mut right) = (self.left_of(band)?.into(), self.right.clone());
+            if let Some((needs, share)) = shares.next() {
+                let picked = self.selection(self.inner, needs.clone())?;
+                let (turns, factors) =
+                    if self.is_turned { ([false; 2], [&picked, &left]) } else { ([false, true], [&left, &picked]) };
+                (left, right) =
+                    (Primitive::Product(turns).run(self.stream.pool, &factors)?, self.stream.result(share)?);
+            }
+            let product = Work::Primitive(Primitive::Product([self.is_turned, false]));
+            collector.push(self.fetched(self.stream.request.perform(product, &mut [left, right])?.remove(0))?)?;
         }
-        (inner, left) = (first..end, part_of_left(first..end)?);
+        collector.finish()
     }
-    let product = Work::Primitive(Primitive::Product([is_turned, false]));
-    let made = stream.request.perform(product, &mut [left, host.part(&args[1], inner, 0..cols)?])?.remove(0);
-    Kernel::matrix(&host.fetch(made)?).cloned()
+
+    fn left_of(&self, band: &Range<usize>) -> Result<Matrix> {
+        let (band, inner) = (band.clone(), 0..self.inner);
+        let (rows, cols) = if self.is_turned { (inner, band) } else { (band, inner) };
+        self.fetched(self.stream.request.host().part(self.left, rows, cols)?)
+    }
+
+    /// The rows of the right factor that meet a non-zero of this band, in order.
+    fn needs_of(&self, left: &Matrix) -> Vec<u32> {
+        let mut needs = Vec::new();
+        for row in 0..left.rows() {
+            left.for_nonzeros_of_row(row, |col, _| needs.push(if self.is_turned { row } else { col } as u32));
+        }
+        needs.sort_unstable();
+        needs.dedup();
+        needs
+    }
+
+    /// For each band, those rows.
+    fn dealt(&self, needs: &[Vec<u32>]) -> Result<Vec<DiskMatrix>> {
+        if needs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (stream, sources) = (self.stream, [self.stream.source(self.right)?]);
+        let (Shape { cols, .. }, scratch) = (sources[0].shape(), stream.request.store().scratch());
+        let work = |rows: Range<usize>| {
+            let piece = Value::from(sources[0].rows(stream.pool, rows.clone())?);
+            let share = |needs: &Vec<u32>| {
+                let [first, end] = [rows.start, rows.end].map(|row| needs.partition_point(|&own| (own as usize) < row));
+                if first == end {
+                    return Ok(DiskMatrix::empty(cols));
+                }
+                let picked =
+                    self.selection(rows.len(), needs[first..end].iter().map(|own| own - rows.start as u32).collect())?;
+                DiskMatrix::write(
+                    scratch,
+                    Kernel::matrix(&Primitive::Product([false; 2]).run(stream.pool, &[&picked, &piece])?)?,
+                )
+            };
+            needs.iter().map(share).collect::<Result<Vec<_>>>()
+        };
+        let mut shares: Vec<_> = needs.iter().map(|_| DiskMatrix::empty(cols)).collect();
+        stream.run(stream.large_pieces(self.inner, 2 * sources[0].row_bytes()), &sources, work, |pieces| {
+            shares.iter_mut().zip(pieces).for_each(|(share, piece)| share.extend(&piece));
+            Ok(())
+        })?;
+        Ok(shares)
+    }
+
+    fn selection(&self, count: usize, numbers: Vec<u32>) -> Result<Value> {
+        Ok(Matrix::from(Sparse::one_hot(self.stream.pool, count, numbers)?).into())
+    }
+
+    fn fetched(&self, matrix: Value) -> Result<Matrix> {
+        Kernel::matrix(&self.stream.request.host().fetch(matrix)?).cloned()
+    }
 }
