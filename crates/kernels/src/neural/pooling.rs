@@ -1,5 +1,6 @@
 //! The maximum or the average of each window.
 
+use std::array::from_fn;
 use std::ops::Range;
 
 use ferrodml_error::Result;
@@ -178,18 +179,38 @@ vectorized! {
     }
 }
 
+/// The gradients of the two rows of `N / 2` squares. With a fixed number of lanes, even the short rows of an image get
+/// vector code, which has no branches.
+#[inline(always)]
+fn shares<const N: usize>(top: [f64; N], bottom: [f64; N], gradients: &[f64]) -> [[f64; N]; 2] {
+    let of_columns: [f64; N] = from_fn(|lane| larger(top[lane], bottom[lane]));
+    let best: [f64; N] = from_fn(|lane| larger(of_columns[lane], of_columns[lane ^ 1]));
+    let where_best = |cells: [f64; N], values: [f64; N]| -> [f64; N] {
+        from_fn(|lane| f64::from_bits(values[lane].to_bits() & mask(cells[lane] == best[lane])))
+    };
+    let (above, below) = (where_best(top, [1.0; N]), where_best(bottom, [1.0; N]));
+    let counts: [f64; N] = from_fn(|lane| above[lane] + below[lane]);
+    let shares = from_fn(|lane| gradients[lane / 2] / (counts[lane] + counts[lane ^ 1]));
+    [where_best(top, shares), where_best(bottom, shares)]
+}
+
 vectorized! {
     fn share_in_squares(cells: &[f64], gradients: &[f64], width: usize, out: &mut [f64]) {
         let bands = cells.chunks_exact(2 * width).zip(out.chunks_exact_mut(2 * width));
         for ((rows, out), gradients) in bands.zip(gradients.chunks_exact(width / 2)) {
             let ((top, bottom), (top_out, bottom_out)) = (rows.split_at(width), out.split_at_mut(width));
-            let squares = top.as_chunks().0.iter().zip(bottom.as_chunks().0).zip(gradients);
+            let pairs = top.as_chunks::<4>().0.iter().zip(bottom.as_chunks().0).zip(gradients.as_chunks::<2>().0);
             let outs = top_out.as_chunks_mut().0.iter_mut().zip(bottom_out.as_chunks_mut().0);
-            for (((&[a, b], &[c, d]), gradient), (top, bottom)) in squares.zip(outs) {
-                let best = larger(larger(a, c), larger(b, d));
-                let if_best = |cell: f64, value: f64| f64::from_bits(value.to_bits() & mask(cell == best));
-                let share = gradient / (if_best(a, 1.0) + if_best(b, 1.0) + if_best(c, 1.0) + if_best(d, 1.0));
-                (*top, *bottom) = ([if_best(a, share), if_best(b, share)], [if_best(c, share), if_best(d, share)]);
+            for (((&top, &bottom), gradients), (top_out, bottom_out)) in pairs.zip(outs) {
+                [*top_out, *bottom_out] = shares(top, bottom, gradients);
+                // Or the compiler would vectorize across rounds, and leave short rows to scalar code.
+                std::hint::black_box(());
+            }
+            if !width.is_multiple_of(4) {
+                let last = |row: &[f64]| [row[width - 2], row[width - 1]];
+                let [above, below] = shares(last(top), last(bottom), &gradients[width / 2 - 1..]);
+                top_out[width - 2..].copy_from_slice(&above);
+                bottom_out[width - 2..].copy_from_slice(&below);
             }
         }
     }
@@ -254,7 +275,7 @@ mod tests {
             let geometry = Geometry::new(2, 2, height, width).unwrap();
             let (images, dout) =
                 (random(2, geometry.input_shape().cols, 1), random(2, geometry.output_shape(2).cols, 2));
-            for pooling in [Pooling::Max, Pooling::Average] {
+            for pooling in [Pooling::Max, Pooling::SharedMax, Pooling::Average] {
                 let loss = |images: &Dense| dot(&forward(pooling, &geometry, images), &dout);
                 assert_gradient(backward(pooling, &geometry, &images, &dout).cells(), &images, loss);
             }

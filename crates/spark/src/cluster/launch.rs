@@ -18,8 +18,9 @@ use super::installation::Installation;
 use super::{library, shim};
 use crate::Settings;
 
-/// Java only schedules, so compiling it thoroughly would take more time than it saves.
-const JAVA_OPTIONS: &str = "-XX:TieredStopAtLevel=1";
+/// Java only schedules, so compiling it thoroughly would take more time than it saves. Most of it runs once in a job,
+/// and would stay interpreted for hundreds of jobs. Java 8 lacks the option against that.
+const JAVA_OPTIONS: &str = "-XX:TieredStopAtLevel=1 -XX:+IgnoreUnrecognizedVMOptions -XX:CompileThresholdScaling=0.05";
 
 /// For many short jobs on bytes that hardly compress. The user's configuration overrides them.
 const DEFAULTS: [(&str, &str); 13] = [
