@@ -6,7 +6,6 @@ is summed before the clock starts, since Spark would otherwise make it while the
 """
 
 import argparse
-import itertools
 import math
 import os
 import re
@@ -18,7 +17,6 @@ from statistics import geometric_mean
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 NAMES = ["normal_equations", "kmeans", "multinomial", "cg_dense"]
-STOPPED = ["multinomial", "cg_dense"]
 CLOCK = "while (FALSE) {}\nstart = time()"
 # The workloads' own `noise` reshapes each matrix into one column, which takes SystemDS minutes on Spark.
 NOISE = """noise = function(int height, int width, int seed) return (matrix[double] U) {
@@ -106,18 +104,6 @@ def prepare_twin(options: argparse.Namespace, name: str, folder: Path) -> float:
     return figures("figure", run(command, script, folder, dict(os.environ)))[0]
 
 
-def shortened(options: argparse.Namespace, name: str, goal: float, folder: Path) -> str:
-    """The workload with as few rounds as reach the loss of all its rounds, by the tolerance that MLlib is given."""
-    command = [options.engine, "-f", "main.dml", "-nvargs", f"scale={options.scale}"]
-    for rounds in itertools.count(1):
-        statements = LOOP.sub(f"for (i in 1:{rounds})", workload(name))
-        script = f'{NOISE}{statements}print("figure " + ({TWINS[name][1]}))\n'
-        if figures("figure", run(command, script, folder, dict(os.environ)))[0] <= goal * (1 + 1e-6):
-            break
-    print(f"`{name}` reaches its loss in {rounds} rounds")
-    return statements
-
-
 def print_times(names: list[str], ours: str, peer: str, theirs: str) -> None:
     times = list(zip(names, figures("seconds", ours), figures("seconds", theirs), strict=True))
     rows = [[f"`{name}`", f"{own:.2f}", f"{other:.2f}", f"{other / own:.1f}"] for name, own, other in times]
@@ -129,8 +115,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     script = NOISE + "".join(workload(name) for name in options.only)
     flags = ["-f", "main.dml", "-exec", "spark", "-nvargs", f"scale={options.scale}"]
     memory = ["--spark-conf", f"spark.executor.memory={options.executor_memory}"]
-    command = [options.engine, "--spark", options.master, *memory, *flags]
-    ours = run(command, script, folder, dict(os.environ))
+    ours = run([options.engine, "--spark", options.master, *memory, *flags], script, folder, dict(os.environ))
     if options.systemds_jar:
         application = ["--class", "org.apache.sysds.api.DMLScript", options.systemds_jar, *flags]
         theirs = submit(options, application, script, folder)
@@ -139,15 +124,11 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
             sys.exit(f"the results disagree: {checks}")
         print_times(options.only, ours, "SystemDS", theirs)
     if options.mllib:
-        goals = {name: prepare_twin(options, name, folder) for name in options.only}
-        twins = [f"{name}={goal}" for name, goal in goals.items()]
+        twins = [f"{name}={prepare_twin(options, name, folder)}" for name in options.only]
         theirs = submit(options, [str(WORKLOADS.parent / "spark_mllib.py"), *twins], script, folder)
         print_times(options.only, ours, "MLlib", theirs)
         if counts := figures("iterations", theirs):
             print("Iterations of L-BFGS:", *(f"{count:.0f}" for count in counts), end="\n\n")
-        # MLlib stops at the loss, and the scripts do not. Here they do too.
-        short = (shortened(options, n, goals[n], folder) if n in STOPPED else workload(n) for n in options.only)
-        print_times(options.only, run(command, NOISE + "".join(short), folder, dict(os.environ)), "MLlib", theirs)
 
 
 def count_jobs(options: argparse.Namespace, folder: Path) -> None:
