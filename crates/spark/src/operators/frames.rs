@@ -99,7 +99,7 @@ impl Dispatch<'_> {
             let own = ResidentFrame::of_remote(frame).map(|own| own.node.layout.clone());
             let most_bytes = self.session.block_bytes().min(Share::IN_FLIGHT.of(self.session.budget));
             let layout = own.unwrap_or_else(|| self.session.layout_within(rows, frame.bytes(), most_bytes));
-            Some(self.frame_in(frame, &layout).map(|output| output.node))
+            Some(self.frame_in(frame, &layout).map(|output| (output.node, layout)))
         };
         let (layout, streams) = one_below_another(frames.iter().filter_map(blocks).collect::<Result<_>>()?);
         let node = Node::new(&layout.into(), Op::Take, Vec::new(), streams);

@@ -81,7 +81,8 @@ impl Dispatch<'_> {
     pub(super) fn stack(&self, values: &[Value]) -> Result<Blocks> {
         let values: Vec<_> = values.iter().filter(|value| value.shape().is_some_and(|shape| shape.rows > 0)).collect();
         let parts = values.iter().map(|value| self.blocks(value)).collect::<Result<Vec<_>>>()?;
-        let (layout, streams) = one_below_another(parts.iter().map(|part| part.output.node.clone()).collect());
+        let (layout, streams) =
+            one_below_another(parts.iter().map(|part| (part.output.node.clone(), part.layout.clone())).collect());
         let (items, cols) = (parts.iter().map(|part| part.output.item).collect(), parts[0].cols);
         let node = Node::new(&layout.into(), Op::Window { items, skipped: 0, cols: 0..cols }, Vec::new(), streams);
         Ok(self.balanced(Blocks::of(node, cols, Some(values.into_iter().map(stored_cells).sum()))))
@@ -139,11 +140,12 @@ fn stored_cells(matrix: &Value) -> usize {
 }
 
 /// The layout of the blocks of all these nodes, and a stream for each node, which is empty but for its own blocks.
-pub(super) fn one_below_another(nodes: Vec<Arc<Node>>) -> (Layout, Vec<Stream>) {
-    let layout = Layout::of_heights(nodes.iter().flat_map(|node| node.layout.blocks()).map(|rows| rows.len()));
+/// Each comes with the layout of its result, which for a filter is not the node's.
+pub(super) fn one_below_another(nodes: Vec<(Arc<Node>, Arc<Layout>)>) -> (Layout, Vec<Stream>) {
+    let layout = Layout::of_heights(nodes.iter().flat_map(|(_, layout)| layout.blocks()).map(|rows| rows.len()));
     let (mut streams, mut first) = (Vec::new(), 0);
-    for node in nodes {
-        let own = first..first + node.layout.count();
+    for (node, blocks) in nodes {
+        let own = first..first + blocks.count();
         let range = |index| if own.contains(&index) { index - own.start..index - own.start + 1 } else { 0..0 };
         streams.push(Stream::Blocks(node, (0..layout.count()).map(range).collect()));
         first = own.end;

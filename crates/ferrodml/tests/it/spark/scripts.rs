@@ -47,6 +47,7 @@ pub const EXPRESSIONS: &[&str] = &[
     "table(labels * 20, labels * 9, 90, 30)",
     "removeEmpty(target=S, margin=\"rows\")",
     "removeEmpty(target=X, margin=\"rows\", select=labels > 2)",
+    "rbind(removeEmpty(target=X, margin=\"rows\", select=seq(1, nrow(X)) != 2), X) * seq(1, 2 * nrow(X) - 1)",
     "outer(labels, t(seq(1, 4)), \"==\")",
     "replace(target=S, pattern=0, replacement=2)",
     "roll(X, 4) + roll(X, -13)",
