@@ -5,12 +5,10 @@
 
 use ferrodml_error::{Error, Result, bail, error};
 use ferrodml_frames::{Frame, select};
-use ferrodml_kernels::cellwise::Operand;
-use ferrodml_kernels::{Dense, Matrix, Pool, Shape, Sparse, as_index, index, reshape};
+use ferrodml_kernels::{Dense, Matrix, Pool, Shape, Sparse, as_index, reshape};
 
-use crate::derivative::{Derivative, spread_rule};
 use crate::indexing::{self, Axis, Selection};
-use crate::split::{Kernel, Map, Move, Parts, Split, Yield, shape_of};
+use crate::split::{Move, Parts, Split, shape_of};
 use crate::{
     Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one,
 };
@@ -80,40 +78,13 @@ pub const INTERNAL: &[Declaration] = &[
             }))
         },
     },
-    // Each side is left out, or has one index, or the two ends of a range.
-    Declaration {
-        id: Builtin::Scatter,
-        signature: Signature::new(
-            "scatter",
-            &[
-                Param::required("X"),
-                Param::optional("rows"),
-                Param::optional("last_row"),
-                Param::optional("cols"),
-                Param::optional("last_col"),
-                Param::required("value"),
-            ],
-            "",
-        )
-        .splitting(|call| {
-            let survey = Split::Survey { builtin: call.builtin, steps: scatter_in_parts, result_bytes: 0 };
-            Ok(call.args[0].matrix_shape().map(|_| survey))
-        })
-        .deriving(scatter_derivative),
-        effects: Effects::pure,
-        facts: |args| one(Facts { types: super::cells::table_types(&args[0]), ..args[0].matrix_of_same_shape() }),
-        run: |call| match call.args[0].matrix_shape() {
-            Some(shape) => scatter_in(call.pool, call.args, 0, shape.rows).map(one),
-            None => scatter_in_frame(call).map(one),
-        },
-    },
 ];
 
 fn axis(call: &Call, position: usize) -> Result<Axis> {
     Ok(if call.flag(position)? { Axis::Rows } else { Axis::Cols })
 }
 
-fn takes_no_vector(target: &Value) -> Error {
+pub(super) fn takes_no_vector(target: &Value) -> Error {
     error!(Type, "only a matrix or frame can be indexed by a vector, but this is {}", target.describe())
 }
 
@@ -136,7 +107,7 @@ fn which(call: &mut Call) -> Result<Results> {
 }
 
 /// The lines, from 0, that one side of an index picks of `count`.
-fn numbers(pool: &Pool, selection: Selection, count: usize, axis: Axis) -> Result<Vec<u32>> {
+pub(super) fn numbers(pool: &Pool, selection: Selection, count: usize, axis: Axis) -> Result<Vec<u32>> {
     let Selection::One(Value::Matrix(positions)) = selection else {
         let range = indexing::resolve(selection, count, axis)?;
         return pool.reserve::<u32>(range.len()).map(|_| range.map(|number| number as u32).collect());
@@ -160,7 +131,7 @@ fn numbers(pool: &Pool, selection: Selection, count: usize, axis: Axis) -> Resul
     positions.to_dense(pool)?.cells().iter().map(number).collect()
 }
 
-fn columns_of(pool: &Pool, frame: &Frame, cols: Selection) -> Result<Vec<usize>> {
+pub(super) fn columns_of(pool: &Pool, frame: &Frame, cols: Selection) -> Result<Vec<usize>> {
     if !matches!(cols, Selection::One(Value::Matrix(_))) {
         return frame_access::resolve_columns(frame, cols);
     }
@@ -188,11 +159,7 @@ fn gather_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
         let cols = wanted.into_iter().map(|col| col as usize).collect();
         return Ok(parts.rearrange(Move::FramePart(0..shape.rows, cols), &call.args[..1])?.map(one));
     }
-    let mask = Dense::written(pool, Shape::new(count, 1), |marks| {
-        marks.fill(0.0);
-        wanted.iter().for_each(|&row| marks[row as usize] = 1.0);
-    })?;
-    let args = [frame.clone(), "rows".into(), mask.into(), false.into()];
+    let args = [frame.clone(), "rows".into(), mask_of(pool, count, &wanted)?.into(), false.into()];
     let Some(kept) = parts.map_frame(Builtin::RemoveEmpty, &args, &[0, 2])? else { return Ok(None) };
     if wanted.is_sorted_by(|above, below| above < below) {
         return Ok(Some(one(kept)));
@@ -204,82 +171,9 @@ fn gather_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
     select::rows_at(&call.host.fetch(kept)?.head().expect("it is a frame"), &places).map(one).map(Some)
 }
 
-fn side(ends: &[Value]) -> Selection<'_> {
-    match ends {
-        [Value::Unset, ..] => Selection::All,
-        [one, Value::Unset, ..] => Selection::One(one),
-        _ => Selection::Range(&ends[0], &ends[1]),
-    }
-}
-
-fn unfit(value: &Value, part: Shape, target: &str) -> Error {
-    let error = error!(Shape, "cannot assign {} to {part} cells of a {target}", value.describe());
-    if value.shape() == Some(part.transposed()) { error.with_help("`t(X)` swaps rows and columns") } else { error }
-}
-
-/// The target has the rows from `top` on of a matrix of `height`. If all rows are assigned, so has the value.
-pub(crate) fn scatter_in(pool: &Pool, args: &mut [Value], top: usize, height: usize) -> Result<Value> {
-    let (shape, value) = (Kernel::matrix(&args[0])?.shape(), args[5].clone());
-    let cols = numbers(pool, side(&args[3..]), shape.cols, Axis::Cols)?;
-    let rows = match side(&args[1..]) {
-        Selection::All => numbers(pool, Selection::All, shape.rows, Axis::Rows)?,
-        some => numbers(pool, some, height, Axis::Rows)?.into_iter().map(|row| row.wrapping_sub(top as u32)).collect(),
-    };
-    let part = Shape::new(rows.len(), cols.len());
-    let source = match &value {
-        Value::Matrix(matrix) if matrix.shape() == part => Operand::Matrix(matrix),
-        other => Operand::Scalar(other.number().ok_or_else(|| unfit(other, part, "matrix"))?),
-    };
-    let target = Kernel::matrix(&args[0])?.clone();
-    // Once the target is taken, a lack of memory can no longer be mended on disk.
-    if !target.is_sparse() && target.owners() <= 2 {
-        args[0] = Value::Unset;
-    }
-    Ok(index::scatter(pool, target, &rows, &cols, source)?.into())
-}
-
-fn scatter_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
-    let (mut args, mut outline) = (call.args.to_vec(), call.args[0].outline().expect("it is a matrix"));
-    let added = args[5].outline().map_or(outline.shape.rows, |own| own.nonzeros.unwrap_or(own.shape.cells()));
-    outline.nonzeros = outline.nonzeros.map(|count| count + added);
-    let cuts_value = !call.is_given(1) && args[5].matrix_shape().is_some();
-    let is_cut = |position| position == 0 || (position == 5 && cuts_value);
-    let map = Map::new(Kernel::Scatter { rows: outline.shape.rows }, &args, is_cut, vec![Yield::Rows(outline)]);
-    map.filter(|_| parts.shows_rows()).map_or(Ok(None), |map| parts.map(&map, &mut args))
-}
-
-fn scatter_in_frame(call: &mut Call) -> Result<Value> {
-    let Value::Frame(frame) = &call.args[0] else { return Err(takes_no_vector(&call.args[0])) };
-    let rows = numbers(call.pool, side(&call.args[1..]), frame.rows(), Axis::Rows)?;
-    let cols = columns_of(call.pool, frame, side(&call.args[3..]))?;
-    let (mut shared, part) = (frame.clone(), Shape::new(rows.len(), cols.len()));
-    call.take(0);
-    let (frame, value) = (std::sync::Arc::make_mut(&mut shared), &call.args[5]);
-    let cell = |row, col| match value {
-        Value::Frame(source) if source.shape() == part => Ok(source.get(row, col)),
-        other => frame_access::cell_of(other).ok_or_else(|| unfit(other, part, "frame")),
-    };
-    for (from_col, &col) in cols.iter().enumerate() {
-        rows.iter().enumerate().try_for_each(|(from, &row)| frame.set(row as usize, col, cell(from, from_col)?))?;
-    }
-    Ok(Value::Frame(shared))
-}
-
-/// The value gets the gradient of the cells that it is the last to write.
-fn scatter_derivative(args: &[Facts]) -> Derivative {
-    let index = |first: usize, one, last| match (args[first].is_given(), args[first + 1].is_given()) {
-        (true, true) => format!("seq(as.integer({one}), as.integer({last}))"),
-        (true, false) => String::from(one),
-        (false, _) => String::new(),
-    };
-    let (rows, cols) = (index(1, "rows", "last_row"), index(3, "cols", "last_col"));
-    let mut text = String::from("whole = broadcast(d_result, shape_code(result)); part = whole\n");
-    if !rows.is_empty() {
-        text += &format!("part = last_repeats(selection({rows}, nrow(whole))) %*% part\n");
-    }
-    if !cols.is_empty() {
-        text += &format!("part = part %*% t(last_repeats(selection({cols}, ncol(whole))))\n");
-    }
-    text += &format!("whole[{rows}, {cols}] = 0.0; d_X = whole\n");
-    spread_rule(text + "d_value = unbroadcast(part, shape_code(part), shape_code(value))")
+pub(super) fn mask_of(pool: &Pool, count: usize, rows: &[u32]) -> Result<Dense> {
+    Dense::written(pool, Shape::new(count, 1), |marks| {
+        marks.fill(0.0);
+        rows.iter().for_each(|&row| marks[row as usize] = 1.0);
+    })
 }

@@ -23,6 +23,7 @@ mod printing;
 mod product_diagonal;
 mod random;
 mod reshaping;
+mod scatters;
 mod selecting;
 mod sorting;
 mod statistics;
@@ -34,12 +35,12 @@ mod tensors;
 mod transforms;
 mod trees;
 
-pub(crate) use gathers::scatter_in;
 pub use gradients::GRADIENT_PREFIX;
 pub use grouping::{AggregateStep, TableCall, TableStep};
 pub use id::Builtin;
 pub use neural::windows;
 pub use product_diagonal::DiagonalStep;
+pub(crate) use scatters::{scatter_aligned, scatter_in};
 pub use sorting::SortStep;
 pub use tables::columns::split_assigning;
 pub(crate) use tables::columns::split_comparison;
@@ -84,7 +85,7 @@ pub const TOPICS: &[(&str, &[Declaration])] = &[
 
 /// The compiler, the library and the rules for `grad` call these, and traces have their names.
 const INTERNAL: &[&[Declaration]] =
-    &[control::INTERNAL, gathers::INTERNAL, gradients::INTERNAL, lists::INTERNAL, neural::INTERNAL];
+    &[control::INTERNAL, gathers::INTERNAL, gradients::INTERNAL, lists::INTERNAL, neural::INTERNAL, scatters::INTERNAL];
 
 /// Only the compiler and other builtins call these.
 const HIDDEN: &[Declaration] = &[

@@ -30,9 +30,11 @@ pub enum Kernel {
     Images(Builtin),
     /// The rows of the first argument that are not empty, or those that the third marks.
     NonemptyRows,
-    /// Assigning by positions to a matrix of so many rows.
+    /// Assigning by positions to a matrix of so many rows. If it `is_aligned`, a mask stands for the positions of the
+    /// rows, and the value has a row beside each of the target's.
     Scatter {
         rows: usize,
+        is_aligned: bool,
     },
     // The steps of surveys stand beside their builtins.
     Aggregate(AggregateStep),
@@ -80,7 +82,8 @@ impl Kernel {
             Self::Columns(cols) => {
                 [index::slice(pool, Self::matrix(&args[0])?, 0..rows.len(), cols.clone())?.into()].into()
             }
-            Self::Scatter { rows: all } => [crate::builtins::scatter_in(pool, args, rows.start, *all)?].into(),
+            Self::Scatter { is_aligned: true, .. } => [crate::builtins::scatter_aligned(pool, args)?].into(),
+            Self::Scatter { rows: all, .. } => [crate::builtins::scatter_in(pool, args, rows.start, *all)?].into(),
             Self::NonemptyRows => {
                 [select::nonempty_rows(pool, Self::matrix(&args[0])?, Self::matrix(&args[2]).ok())?.into()].into()
             }

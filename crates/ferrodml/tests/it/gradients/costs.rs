@@ -63,6 +63,8 @@ fn masks_sorts_and_gathers_of_more_than_the_budget_have_gradients() {
         places = order(X, by=1, index.return=TRUE); print(toString(colSums(X[places, 1:20] * X)))
         [value, d] = grad(f(X * w, seq(1, 30000) < 15000), w); print(toString(d[, 1:4]))
         S = rand(rows=30000, cols=300, sparsity=0.05, seed=2); print('%.3f', sum(S[places, ] * seq(1, 30000)))
+        Y = X; m = X[, 1] > 0.1; Y[m, ] = X[m, ] * 2; Y[ceil(places / 2), seq(9, 1)] = X[, 1:9]
+        print(toString(t(seq(1, 30000)) %*% Y, decimal=2))
         print('%.3f', sum(S[places[1:900, ], ] * seq(1, 900)))";
     let tight = crate::command::run_script(script, &["--memory", "4M"]);
     assert_eq!(tight.printed(), crate::command::run_script(script, &[]).printed());
