@@ -27,4 +27,10 @@ impl Outline {
     pub fn bytes(self) -> usize {
         self.shape.bytes(self.nonzeros)
     }
+
+    /// The estimate for so many of its columns.
+    pub(crate) fn of_columns(self, count: usize) -> Self {
+        let nonzeros = self.nonzeros.map(|all| all.div_ceil(self.shape.cols) * count);
+        Self::new(Shape::new(self.shape.rows, count), nonzeros)
+    }
 }

@@ -87,6 +87,11 @@ impl Session {
         of_executors.min(capacity.driver_bytes / 8).clamp(LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES)
     }
 
+    /// As [`Self::block_bytes`], for a block that the driver must hold while it sends it.
+    pub fn sent_block_bytes(&self) -> usize {
+        self.block_bytes().min(Share::IN_FLIGHT.of(self.budget))
+    }
+
     /// The size of the largest side input. It passes through each JVM's heap twice, as pieces and whole.
     pub fn side_bytes(&self) -> usize {
         let capacity = self.cluster.capacity();

@@ -7,6 +7,7 @@ use ferrodml_error::{Error, Result, bail, error};
 use ferrodml_frames::{Frame, select};
 use ferrodml_kernels::{Dense, Matrix, Pool, Shape, Sparse, as_index, reshape};
 
+use super::tables::fetched;
 use crate::indexing::{self, Axis, Selection};
 use crate::split::{Move, Parts, Split, shape_of};
 use crate::{
@@ -147,17 +148,11 @@ fn gather_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
     if !parts.shows_rows() {
         return Ok(None);
     }
-    if wanted.is_empty() {
-        let none = if axis == Axis::Rows {
-            frame.head().expect("it is a frame").head()
-        } else {
-            Frame::new(shape.rows, Vec::new())?
-        };
-        return Ok(Some(one(none)));
-    }
     if axis == Axis::Cols {
-        let cols = wanted.into_iter().map(|col| col as usize).collect();
-        return Ok(parts.rearrange(Move::FramePart(0..shape.rows, cols), &call.args[..1])?.map(one));
+        return frame_columns_in_parts(parts, frame, wanted.into_iter().map(|col| col as usize).collect());
+    }
+    if wanted.is_empty() {
+        return Ok(Some(one(frame.head().expect("it is a frame").head())));
     }
     let args = [frame.clone(), "rows".into(), mask_of(pool, count, &wanted)?.into(), false.into()];
     let Some(kept) = parts.map_frame(Builtin::RemoveEmpty, &args, &[0, 2])? else { return Ok(None) };
@@ -168,7 +163,16 @@ fn gather_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
     distinct.sort_unstable();
     distinct.dedup();
     let places: Vec<_> = wanted.iter().map(|row| distinct.partition_point(|own| own < row) as u32).collect();
-    select::rows_at(&call.host.fetch(kept)?.head().expect("it is a frame"), &places).map(one).map(Some)
+    select::rows_at(&*fetched(call, kept)?, &places).map(one).map(Some)
+}
+
+/// These columns of a frame, which may be none.
+pub(super) fn frame_columns_in_parts(parts: &dyn Parts, frame: &Value, cols: Vec<usize>) -> Result<Option<Results>> {
+    let rows = shape_of(frame).rows;
+    if cols.is_empty() {
+        return Frame::new(rows, Vec::new()).map(one).map(Some);
+    }
+    Ok(parts.rearrange(Move::FramePart(0..rows, cols), std::slice::from_ref(frame))?.map(one))
 }
 
 pub(super) fn mask_of(pool: &Pool, count: usize, rows: &[u32]) -> Result<Dense> {

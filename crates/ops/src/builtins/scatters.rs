@@ -105,10 +105,9 @@ fn aligned(call: &Call, parts: &dyn Parts) -> Result<Option<[Value; 2]>> {
     if shape_of(value) != part {
         return Err(unfit(value, part, "matrix"));
     }
-    // A row that is not assigned repeats the source of the one above, so a mask reads the value from the top down.
+    // A row that is not assigned gets the value's first, which the mask then drops.
     let (mask, mut sources) = (mask_of(pool, target.rows, &rows)?, vec![0; target.rows]);
     (0..).zip(rows).for_each(|(source, row)| sources[row as usize] = source);
-    (1..target.rows).filter(|&row| mask.cells()[row] == 0.0).for_each(|row| sources[row] = sources[row - 1]);
     let mut factors = [Matrix::from(Sparse::one_hot(pool, part.rows, sources)?).into(), value.clone()];
     let Some(product) = Primitive::Product([false; 2]).split(&factors)? else { return Ok(None) };
     Ok(product.run(parts, &mut factors)?.map(|mut moved| [mask.into(), moved.remove(0)]))

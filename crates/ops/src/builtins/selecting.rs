@@ -7,14 +7,14 @@ use ferrodml_kernels::{BinaryOp, Matrix, Shape, as_index, select, sort};
 use smallvec::smallvec;
 
 use super::cells::table_types;
+use super::gathers::frame_columns_in_parts;
 use super::reshaping::rearranged;
 use super::sorting;
 use crate::derivative::{rule, rule_but_for, spread_rule};
 use crate::indexing::Axis;
-use crate::split::{Kernel, Map, Move, Parts, Split, Yield, shape_of};
+use crate::split::{Kernel, Map, Move, Parts, Split, Yield};
 use crate::{
-    Builtin, Call, Declaration, Effects, Facts, Outline, Param, Results, Signature, Size, Type, Value, frame_access,
-    one,
+    Builtin, Call, Declaration, Effects, Facts, Param, Results, Signature, Size, Type, Value, frame_access, one,
 };
 
 pub const BUILTINS: &[Declaration] = &[
@@ -210,21 +210,18 @@ fn filter_frame(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
 fn columns_in_parts(call: &Call, parts: &dyn Parts) -> Result<Option<Results>> {
     let (target, marks) = (&call.args[0], call.fetched(2)?);
     let cols: Vec<_> = (0..marks.cells().len()).filter(|&col| marks.cells()[col] != 0.0).collect();
-    let shape = Shape::new(shape_of(target).rows, cols.len());
     let leaves_a_line = cols.is_empty() && call.flag(3)?;
-    let whole = match target.outline() {
-        _ if !parts.shows_rows() => return Ok(None),
-        Some(_) if cols.is_empty() => {
-            return Matrix::zeros(call.pool, Shape::new(shape.rows, leaves_a_line.into())).map(one).map(Some);
-        }
-        Some(whole) => whole,
-        None if leaves_a_line => return Ok(None),
-        None if cols.is_empty() => return ferrodml_frames::Frame::new(shape.rows, Vec::new()).map(one).map(Some),
-        None => return Ok(parts.rearrange(Move::FramePart(0..shape.rows, cols), &call.args[..1])?.map(one)),
+    if !parts.shows_rows() {
+        return Ok(None);
+    }
+    let Some(whole) = target.outline() else {
+        return if leaves_a_line { Ok(None) } else { frame_columns_in_parts(parts, target, cols) };
     };
-    let nonzeros = whole.nonzeros.map(|count| count.div_ceil(whole.shape.cols) * shape.cols);
+    if cols.is_empty() {
+        return Matrix::zeros(call.pool, Shape::new(whole.shape.rows, leaves_a_line.into())).map(one).map(Some);
+    }
     let (kernel, mut args) = (Kernel::Builtin { builtin: call.builtin, wanted: 1 }, call.args.to_vec());
-    let map = Map::new(kernel, &args, |position| position == 0, vec![Yield::Rows(Outline::new(shape, nonzeros))]);
+    let map = Map::new(kernel, &args, |position| position == 0, vec![Yield::Rows(whole.of_columns(cols.len()))]);
     map.map_or(Ok(None), |map| parts.map(&map, &mut args))
 }
 

@@ -188,8 +188,7 @@ impl Split {
             .outline()
             .filter(|whole| rows.len() == whole.shape.rows && cols.len() < whole.shape.cols)
             .and_then(|whole| {
-                let nonzeros = whole.nonzeros.map(|count| count.div_ceil(whole.shape.cols) * cols.len());
-                let result = Outline::new(Shape::new(rows.len(), cols.len()), nonzeros);
+                let result = whole.of_columns(cols.len());
                 Map::new(Kernel::Columns(cols.clone()), args, |position| position == 0, vec![Yield::Rows(result)])
             });
         columns.map_or(Self::Move(Move::Slice(rows, cols)), Self::Map)

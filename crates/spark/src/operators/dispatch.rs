@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferrodml_error::{Result, bail};
-use ferrodml_kernels::{Bytes, Pool, Share, index};
+use ferrodml_kernels::{Bytes, Pool, index};
 use ferrodml_ops::{Home, Opener, Outline, Value};
 use ferrodml_runtime::Request;
 
@@ -120,11 +120,7 @@ impl<'a> Dispatch<'a> {
             (strangers.map(|(value, _)| value.bytes()).sum::<usize>(), std::cmp::Reverse(layout.count()))
         };
         let is_sent = self.resident(largest).is_none();
-        let most_bytes = if is_sent {
-            session.block_bytes().min(Share::IN_FLIGHT.of(session.budget))
-        } else {
-            session.block_bytes()
-        };
+        let most_bytes = if is_sent { session.sent_block_bytes() } else { session.block_bytes() };
         let (widest, known) =
             (bytes.max(result_bytes), copies.iter().flatten().map(|copy| &copy.layout).min_by_key(moved));
         let is_wider = is_sent || result_bytes / 4 > bytes;

@@ -97,7 +97,7 @@ impl Dispatch<'_> {
         let blocks = |frame: &Value| {
             let rows = frame.shape().map(|shape| shape.rows).filter(|&rows| rows > 0)?;
             let own = ResidentFrame::of_remote(frame).map(|own| own.node.layout.clone());
-            let most_bytes = self.session.block_bytes().min(Share::IN_FLIGHT.of(self.session.budget));
+            let most_bytes = self.session.sent_block_bytes();
             let layout = own.unwrap_or_else(|| self.session.layout_within(rows, frame.bytes(), most_bytes));
             Some(self.frame_in(frame, &layout).map(|output| (output.node, layout)))
         };

@@ -44,7 +44,7 @@ fn key_columns(call: &Call, position: usize, frame: &Frame) -> Result<Vec<usize>
 }
 
 /// A frame, wherever it is, in memory.
-fn fetched(call: &Call, frame: Value) -> Result<Arc<Frame>> {
+pub(super) fn fetched(call: &Call, frame: Value) -> Result<Arc<Frame>> {
     Ok(call.host.fetch(frame)?.head().expect("it is a frame"))
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ferrodml_error::{ErrorKind, Result};
 use ferrodml_kernels::disk::DiskMatrix;
-use ferrodml_kernels::{Claim, Matrix, Shape, Share, Sparse};
+use ferrodml_kernels::{Claim, Matrix, Pool, Share, index};
 use ferrodml_ops::primitive::Primitive;
 use ferrodml_ops::split::{Cut, Kernel, Map, Yield};
 use ferrodml_ops::{Results, Value, one};
@@ -64,16 +64,15 @@ impl Banded<'_> {
         let mut shares = needs.iter().zip(self.dealt(&needs)?);
         let mut collector = Collector::new(self.stream, bands.last().map_or(0, |band| band.end));
         for band in bands {
-            let (mut left, mut right) = (self.left_of(band)?.into(), self.right.clone());
-            if let Some((needs, share)) = shares.next() {
-                let picked = self.selection(self.inner, needs.clone())?;
-                let (turns, factors) =
-                    if self.is_turned { ([false; 2], [&picked, &left]) } else { ([false, true], [&left, &picked]) };
-                (left, right) =
-                    (Primitive::Product(turns).run(self.stream.pool, &factors)?, self.stream.result(share)?);
-            }
+            let (pool, left) = (self.stream.pool, self.left_of(band)?);
+            let (left, right) = match shares.next() {
+                Some((needs, share)) if self.is_turned => (rows_at(pool, &left, needs, 0)?, self.stream.result(share)?),
+                Some((needs, share)) => (index::gather_cols(pool, &left, needs)?, self.stream.result(share)?),
+                None => (left, self.right.clone()),
+            };
             let product = Work::Primitive(Primitive::Product([self.is_turned, false]));
-            collector.push(self.fetched(self.stream.request.perform(product, &mut [left, right])?.remove(0))?)?;
+            collector
+                .push(self.fetched(self.stream.request.perform(product, &mut [left.into(), right])?.remove(0))?)?;
         }
         collector.finish()
     }
@@ -101,20 +100,15 @@ impl Banded<'_> {
             return Ok(Vec::new());
         }
         let (stream, sources) = (self.stream, [self.stream.source(self.right)?]);
-        let (Shape { cols, .. }, scratch) = (sources[0].shape(), stream.request.store().scratch());
+        let (cols, scratch) = (sources[0].shape().cols, stream.request.store().scratch());
         let work = |rows: Range<usize>| {
-            let piece = Value::from(sources[0].rows(stream.pool, rows.clone())?);
+            let piece = sources[0].rows(stream.pool, rows.clone())?;
             let share = |needs: &Vec<u32>| {
                 let [first, end] = [rows.start, rows.end].map(|row| needs.partition_point(|&own| (own as usize) < row));
                 if first == end {
                     return Ok(DiskMatrix::empty(cols));
                 }
-                let picked =
-                    self.selection(rows.len(), needs[first..end].iter().map(|own| own - rows.start as u32).collect())?;
-                DiskMatrix::write(
-                    scratch,
-                    Kernel::matrix(&Primitive::Product([false; 2]).run(stream.pool, &[&picked, &piece])?)?,
-                )
+                DiskMatrix::write(scratch, &rows_at(stream.pool, &piece, &needs[first..end], rows.start)?)
             };
             needs.iter().map(share).collect::<Result<Vec<_>>>()
         };
@@ -126,11 +120,12 @@ impl Banded<'_> {
         Ok(shares)
     }
 
-    fn selection(&self, count: usize, numbers: Vec<u32>) -> Result<Value> {
-        Ok(Matrix::from(Sparse::one_hot(self.stream.pool, count, numbers)?).into())
-    }
-
     fn fetched(&self, matrix: Value) -> Result<Matrix> {
         Kernel::matrix(&self.stream.request.host().fetch(matrix)?).cloned()
     }
+}
+
+/// These rows, each once, of a matrix whose first is the row `top`.
+fn rows_at(pool: &Pool, matrix: &Matrix, rows: &[u32], top: usize) -> Result<Matrix> {
+    index::gather_rows(pool, matrix, rows.len(), |at| rows[at] as usize - top)
 }
